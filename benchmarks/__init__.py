@@ -1,0 +1,1 @@
+"""Benchmarks and experiments. They ship with the repository, not with the package."""

@@ -1,0 +1,135 @@
+"""What a block is: one array, or one layer of an array that stacks several.
+
+Numbers that belong to whole blocks travel in one vector, in the order of the leaves. As a tree
+they would inherit their parameters' sharding from Flax and `optax.tree.map_params`, and cost a
+handful of tiny kernels for each leaf.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from optax_adasecant._numerics import ratio, root
+
+StackedAxes = Any | Callable[[Any], Any]
+"""The axes that index layers: an int, a tuple of ints or None; a tree of those, which may be a
+prefix of the parameters; or a function from the parameters to such a tree."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How one array divides into blocks."""
+
+    shape: tuple[int, ...]
+    stacked: tuple[int, ...]
+
+    @property
+    def inner(self) -> tuple[int, ...]:
+        """The axes that lie within a block."""
+        return tuple(axis for axis in range(len(self.shape)) if axis not in self.stacked)
+
+    @property
+    def stack_shape(self) -> tuple[int, ...]:
+        return tuple(self.shape[axis] for axis in self.stacked)
+
+    @property
+    def block_size(self) -> int:
+        return math.prod(self.shape[axis] for axis in self.inner)
+
+    def mean(self, x: Array) -> Array:
+        """Each block's mean, shaped to broadcast against `x`."""
+        return jnp.sum(x, self.inner, keepdims=True) / max(self.block_size, 1)
+
+    def rms(self, x: Array) -> Array:
+        """Each block's root mean square, at any scale that the dtype can hold."""
+        unit = jax.lax.stop_gradient(jnp.max(jnp.abs(x), self.inner, keepdims=True, initial=0))
+        return unit * root(self.mean(ratio(x, unit) ** 2))
+
+
+@dataclasses.dataclass(frozen=True)
+class Blocks:
+    """How a tree divides into blocks."""
+
+    treedef: Any
+    layouts: tuple[Layout, ...]
+    dtypes: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, tree: Any, stacked_axes: StackedAxes = None) -> Self:
+        leaves, treedef = jax.tree.flatten(tree)
+        axes = _axes_per_leaf(tree, stacked_axes) if leaves else []
+        layouts = tuple(_layout(x.shape, named) for x, named in zip(leaves, axes, strict=True))
+        return cls(treedef, layouts, tuple(x.dtype for x in leaves))
+
+    @property
+    def count(self) -> int:
+        return sum(math.prod(layout.stack_shape) for layout in self.layouts)
+
+    @property
+    def dtype(self) -> Any:
+        """The dtype of the per-block vectors: the widest of any leaf."""
+        return max((jnp.dtype(jnp.float32), *self.dtypes), key=lambda dtype: dtype.itemsize)
+
+    def zeros(self) -> Array | None:
+        """A per-block vector of zeros; None if it would be empty, as Orbax cannot save that."""
+        return jnp.zeros(self.count, self.dtype) if self.count else None
+
+    def leaves(self, tree: Any) -> list[Array]:
+        """The leaves of a tree like this one, in its dtypes."""
+        pairs = zip(self.treedef.flatten_up_to(tree), self.dtypes, strict=True)
+        return [x.astype(dtype) for x, dtype in pairs]
+
+    def map(self, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
+        """Calls `function(layout, *values)` for each leaf."""
+        return [function(*row) for row in zip(self.layouts, *columns, strict=True)]
+
+    def pack(self, values: Sequence[Array]) -> Array:
+        """Joins each leaf's per-block values into one vector."""
+        return jnp.concatenate([_replicated(x).astype(self.dtype).ravel() for x in values])
+
+    def unpack(self, vector: Array) -> list[Array]:
+        """Undoes `pack`: each leaf's values, shaped to broadcast against it."""
+        values, start = [], 0
+        for layout, dtype in zip(self.layouts, self.dtypes, strict=True):
+            end = start + math.prod(layout.stack_shape)
+            part = vector[start:end].astype(dtype).reshape(layout.stack_shape)
+            values.append(jnp.expand_dims(part, layout.inner))
+            start = end
+        return values
+
+
+def _replicated(x: Array) -> Array:
+    """Gathers values that explicit mesh axes have split along a stacked axis."""
+    sharding = jax.typeof(x).sharding
+    if not any(sharding.spec):
+        return x
+    return jax.sharding.reshard(x, sharding.update(spec=jax.sharding.PartitionSpec()))
+
+
+def _names_axes(node: Any) -> bool:
+    is_tuple = type(node) is tuple and all(isinstance(item, int) for item in node)
+    return node is None or isinstance(node, int) or is_tuple
+
+
+def _axes_per_leaf(tree: Any, stacked_axes: StackedAxes) -> list[Any]:
+    # An Equinox module is callable, but there it is the tree of axes itself.
+    if callable(stacked_axes) and jax.tree_util.all_leaves([stacked_axes]):
+        stacked_axes = stacked_axes(tree)
+    named, prefix = jax.tree.flatten(stacked_axes, is_leaf=_names_axes)
+    try:
+        subtrees = prefix.flatten_up_to(tree)
+    except ValueError as error:
+        raise ValueError(f"stacked_axes is not a prefix of the parameters: {error}") from error
+    return [axes for axes, sub in zip(named, subtrees, strict=True) for _ in jax.tree.leaves(sub)]
+
+
+def _layout(shape: tuple[int, ...], named: Any) -> Layout:
+    axes = () if named is None else named if isinstance(named, tuple) else (named,)
+    if not all(type(axis) is int and -len(shape) <= axis < len(shape) for axis in axes):
+        raise ValueError(f"stacked_axes names {named!r}, not an axis of a leaf of shape {shape}")
+    return Layout(shape, tuple(sorted({axis % len(shape) for axis in axes})))
