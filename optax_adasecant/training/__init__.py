@@ -1,0 +1,1 @@
+"""Trains maxout networks: data, the loop, placement on devices, run folders, the command line."""

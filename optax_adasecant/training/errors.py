@@ -1,0 +1,27 @@
+"""The one exception that stands for a fault in the user's input or surroundings."""
+
+import contextlib
+from collections.abc import Iterator
+
+
+class TrainingError(Exception):
+    """A fault that the user can mend. The command prints its message, with no traceback."""
+
+
+@contextlib.contextmanager
+def explained(context: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turns the given kinds of exception into a `TrainingError` that opens with `context`."""
+    try:
+        yield
+    except TrainingError:
+        raise
+    except kinds as error:
+        raise TrainingError(f"{context}: {_summary(error)}") from error
+
+
+def _summary(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    # TensorStore appends pages of source locations and specs to its messages.
+    text = str(error).partition(" [source locations=")[0].partition(" [tensorstore_spec=")[0]
+    return " ".join(text.split()) or type(error).__name__
