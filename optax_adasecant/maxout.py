@@ -14,10 +14,14 @@ def maxout(x: jax.Array, pieces: int) -> jax.Array:
 
 
 def drop(x: jax.Array, rate: float, key: jax.Array) -> jax.Array:
-    """Zeroes each element with probability `rate`, and leaves the others unscaled."""
+    """Zeroes each element with probability `rate`, to within 2⁻¹⁶. The rest stay unscaled."""
     if rate == 0:
         return x
-    return jnp.where(jax.random.bernoulli(key, 1 - rate, x.shape), x, 0)
+    # Random bits are slow on a CPU, so each 32-bit word decides two elements.
+    *batch, width = x.shape
+    words = jax.random.bits(key, (*batch, (width + 1) // 2), jnp.uint32)
+    draws = jnp.concatenate([words >> 16, words & 0xFFFF], axis=-1)[..., :width]
+    return jnp.where(draws >= round(rate * 2**16), x, 0)
 
 
 def cap_columns(kernel: jax.Array, max_norm: float) -> jax.Array:
