@@ -65,11 +65,11 @@ class MaxoutNetwork(nnx.Module):
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
-        sizes = dict(features=features, classes=classes, depth=depth, units=units, pieces=pieces)
-        for name, size in sizes.items():
+        names = ("features", "classes", "depth", "units", "pieces")
+        for name, size in zip(names, (features, classes, depth, units, pieces), strict=True):
             if size < 1:
                 raise ValueError(f"{name} must be at least 1, got {size}")
-        for name, rate in dict(input_dropout=input_dropout, hidden_dropout=hidden_dropout).items():
+        for name, rate in (("input_dropout", input_dropout), ("hidden_dropout", hidden_dropout)):
             if not 0 <= rate < 1:
                 raise ValueError(f"{name} must lie in [0, 1), got {rate}")
         if max_column_norm is not None and not 0 < max_column_norm < float("inf"):

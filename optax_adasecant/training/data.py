@@ -118,8 +118,10 @@ def _read(name: str | None, data_dir: Path | None) -> RawData:
 def _read_digits() -> RawData:
     from sklearn.datasets import load_digits  # Slow to import, and needed nowhere else.
 
-    inputs, labels = load_digits(return_X_y=True)
-    return RawData(RawSplit(np.asarray(inputs), np.asarray(labels), "scikit-learn's digits"))
+    inputs, labels = map(np.asarray, load_digits(return_X_y=True))
+    # The file has no test split of its own. The legacy generator's stream never changes.
+    order = np.random.RandomState(0).permutation(len(labels))
+    return RawData(RawSplit(inputs[order], labels[order], "scikit-learn's digits"))
 
 
 def _checked(split: RawSplit) -> RawSplit:

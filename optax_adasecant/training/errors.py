@@ -16,12 +16,13 @@ def explained(context: str, *kinds: type[Exception]) -> Iterator[None]:
     except TrainingError:
         raise
     except kinds as error:
-        raise TrainingError(f"{context}: {_summary(error)}") from error
+        raise TrainingError(f"{context}: {_summary(error, context)}") from error
 
 
-def _summary(error: Exception) -> str:
+def _summary(error: Exception, context: str) -> str:
     if isinstance(error, OSError) and error.strerror:
-        return error.strerror
+        is_named = error.filename is None or str(error.filename) in context
+        return error.strerror if is_named else f"{error.strerror}: {error.filename}"
     # TensorStore appends pages of source locations and specs to its messages.
     text = str(error).partition(" [source locations=")[0].partition(" [tensorstore_spec=")[0]
     return " ".join(text.split()) or type(error).__name__

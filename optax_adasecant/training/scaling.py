@@ -1,5 +1,6 @@
 """Brings inputs to the scale that the network's initial weights and norm cap assume."""
 
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ class Scaling(NamedTuple):
 
     def apply(self, inputs: np.ndarray) -> np.ndarray:
         """Flattens and scales raw rows into float32."""
-        rows = inputs.reshape(len(inputs), -1)
+        rows = inputs.reshape(len(inputs), math.prod(inputs.shape[1:]))
         # Wide types, such as timestamps, must lose their offset before they lose precision.
         rows = rows.astype(np.promote_types(rows.dtype, np.float32))
         with np.errstate(over="ignore"):

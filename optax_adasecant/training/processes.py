@@ -1,0 +1,126 @@
+"""Runs one training as several processes, on `jax.distributed`."""
+
+import contextlib
+import dataclasses
+import ipaddress
+import socket
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.extend.backend import register_backend_factory
+
+from optax_adasecant.training.errors import TrainingError, explained
+
+_MESSAGE_BYTES = 1024
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """Several processes. Start each with the same flags but its own --process-id."""
+
+    coordinator: str | None = None
+    """HOST:PORT of process 0, which listens on that address alone."""
+    num_processes: int = 1
+    """How many processes train together."""
+    process_id: int = 0
+    """This process's number, from 0."""
+
+    def __post_init__(self) -> None:
+        if self.num_processes < 1:
+            raise TrainingError(f"--num-processes must be at least 1, got {self.num_processes}")
+        if not 0 <= self.process_id < self.num_processes:
+            raise TrainingError(
+                f"--process-id must be at least 0 and below --num-processes, got {self.process_id}"
+            )
+        if (self.coordinator is None) != (self.num_processes == 1):
+            raise TrainingError("--coordinator and a --num-processes above 1 go together")
+
+    def join(self) -> None:
+        """Waits for the other processes. Must come before any JAX computation."""
+        if self.coordinator is None:
+            return
+        family, host, port = _resolve(self.coordinator)
+        if self.process_id == 0:
+            # JAX crashes the interpreter if it cannot have the port.
+            with explained(f"cannot listen on --coordinator {self.coordinator}", OSError):
+                socket.create_server((host, port), family=family).close()
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        # The service would swallow SIGTERM, and a run can be resumed however it ends.
+        jax.config.update("jax_enable_preemption_service", False)
+        jax.distributed.initialize(
+            address,
+            self.num_processes,
+            self.process_id,
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=address,
+            shutdown_timeout_seconds=60,
+        )
+        if ipaddress.ip_address(host).is_loopback:
+            _bind_cpu_collectives(host)
+
+
+def is_leader() -> bool:
+    """Whether this is the one process that writes the settings, the metrics and the picture."""
+    return jax.process_index() == 0
+
+
+@contextlib.contextmanager
+def together() -> Iterator[None]:
+    """Raises any process's `TrainingError` in all of them, so that none is left waiting."""
+    try:
+        yield
+    except TrainingError as error:
+        _exchange(str(error))
+        raise
+    for process, message in enumerate(_exchange("")):
+        if message:
+            raise TrainingError(f"process {process}: {message}")
+
+
+def check_agreement(text: str, subject: str) -> None:
+    """Raises unless every process passes the same short text."""
+    if len(set(_exchange(text))) > 1:
+        raise TrainingError(f"the processes do not see the same {subject}")
+
+
+def to_host(array: jax.Array) -> np.ndarray:
+    """The whole of an array, wherever its parts lie. Every process must call it."""
+    if array.is_fully_addressable or array.is_fully_replicated:
+        return np.asarray(array)
+    return multihost_utils.process_allgather(array, tiled=True)
+
+
+def _exchange(text: str) -> list[str]:
+    if jax.process_count() == 1:
+        return [text]
+    padded = text.encode(errors="replace")[:_MESSAGE_BYTES].ljust(_MESSAGE_BYTES)
+    rows = multihost_utils.process_allgather(np.frombuffer(padded, np.uint8))
+    return [row.tobytes().decode(errors="replace").rstrip() for row in rows]
+
+
+def _resolve(coordinator: str) -> tuple[socket.AddressFamily, str, int]:
+    host, _, port = coordinator.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise TrainingError(f"--coordinator must be HOST:PORT, got {coordinator!r}")
+    with explained(f"cannot resolve --coordinator {coordinator}", OSError, UnicodeError):
+        found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+    # Every process must pick the same one, and IPv4 sorts first.
+    family, address = min((entry[0], str(entry[4][0])) for entry in found)
+    return family, address, int(port)
+
+
+def _bind_cpu_collectives(host: str) -> None:
+    """Keeps a one-machine run off the network: Gloo would listen on the machine's own address."""
+    # JAX has no public setting for this.
+    from jax._src import distributed, xla_bridge
+    from jax._src.lib import _jax
+
+    collectives = _jax.make_gloo_tcp_collectives(
+        distributed_client=distributed.global_state.client,  # pyright: ignore[reportArgumentType]
+        hostname=host,
+    )
+    register_backend_factory(
+        "cpu", lambda: xla_bridge.make_cpu_client(collectives), priority=0, fail_quietly=False
+    )
