@@ -1,0 +1,251 @@
+"""The self-tuning support vector classifier."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassifierMixin
+from sklearn.svm import SVC
+from sklearn.utils.multiclass import check_classification_targets
+
+from ._checks import check_choice, check_count, check_positive
+from ._folds import Rows, balanced_subsets
+from ._result import Evaluation, SearchResult
+from ._scaling import Scaling, ScalingMethod
+from ._space import Ranges
+from ._svm import Model, Params, PointCost, SelfTuningSVM
+
+
+class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
+    """A support vector classifier that finds C and γ when it is fitted.
+
+    It anneals the cost E + λ·(support vectors / rows)^Γ, where E is the cross-validated error rate
+    (see `penalized_cost`), and fits all rows at the centre of mass of the best points.
+
+    Args:
+        kernel: "rbf" or "linear".
+        cv: A number of stratified, shuffled folds, "loo" for leave-one-out, a splitter, or
+            (train, test) pairs. The first two keep the `groups` given to `fit` together.
+        budget: How many points to try.
+        time_budget: Seconds after which no new point is tried.
+        search: "anneal", "grid", "coarse_to_fine", "random", or a function called like `anneal`.
+        ranges: `(low, high)` for any searched parameter, in place of its default range.
+        complexity_weight: λ; 0 gives ordinary cross-validation.
+        complexity_exponent: Γ.
+        select: Whether to fit at the search's "centre" or its "best" point.
+        tuning_size: Search on this many rows (an int) or this share of them (a float).
+        redraw_folds: Whether to shuffle the folds again for each evaluation.
+        scaling: Features to [−1, 1] ("minmax"), to unit variance ("standard") or as given (None).
+        max_iter: The solver's iteration cap; a point that reaches it fails. By default 50 per row
+            and at least 10,000, and 100 times that for the final fit.
+        class_weight: "balanced" multiplies each class's C by the other class's share (normalized
+            inverse frequencies for more classes). "search" makes the ratio of two classes' weights
+            a further axis. A mapping gives the cost of an error on each label, for both fitting
+            and scoring.
+        balanced_subsets: For tiny sets: search on each balanced subset and take the median point.
+        max_subsets: How many subsets to sample when there are more.
+        n_jobs: Threads over which to spread the folds. The result does not depend on it.
+        progress: Whether to show a progress bar.
+        random_state: Seeds the folds, the subsets and the search.
+
+    Attributes:
+        best_params_: The chosen "C", "gamma" (RBF) and "weight_ratio" (if searched: the weight of
+            `classes_[1]` over that of `classes_[0]`). They apply to the scaled features.
+        cv_accuracy_: The cross-validated accuracy there, as a fraction. The search saw those
+            folds, so it is optimistic. With `balanced_subsets`, the mean over the subsets.
+        cv_cost_: The penalized cost there.
+        search_result_: The `SearchResult`; with `balanced_subsets`, the one nearest the median.
+        subset_results_: With `balanced_subsets`, each subset's `SearchResult`.
+        subset_accuracy_: With `balanced_subsets`, the mean accuracy at each subset's own point.
+        support_: The support vectors' row numbers in X.
+        support_vectors_: Those rows, unscaled.
+        n_support_: Their number per class.
+        classes_: The labels.
+        svm_: The fitted `SVC`, which takes scaled features and predicts indices into `classes_`.
+
+    Example:
+        >>> from sklearn.datasets import load_iris
+        >>> model = SelfTuningSVC(budget=100, random_state=0).fit(*load_iris(return_X_y=True))
+        >>> sorted(model.best_params_)
+        ['C', 'gamma']
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: Literal["rbf", "linear"] = "rbf",
+        cv: Any = 5,
+        budget: int = 440,
+        time_budget: float | None = None,
+        search: str | Callable[..., SearchResult] = "anneal",
+        ranges: Ranges | None = None,
+        complexity_weight: float = 1.0,
+        complexity_exponent: float = 0.5,
+        select: Literal["centre", "best"] = "centre",
+        tuning_size: int | float | None = None,
+        redraw_folds: bool = False,
+        scaling: ScalingMethod = "minmax",
+        max_iter: int | None = None,
+        class_weight: Literal["balanced", "search"] | Mapping[Any, float] | None = None,
+        balanced_subsets: bool = False,
+        max_subsets: int = 100,
+        n_jobs: int | None = None,
+        progress: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        super().__init__(
+            kernel=kernel,
+            cv=cv,
+            budget=budget,
+            time_budget=time_budget,
+            search=search,
+            ranges=ranges,
+            complexity_weight=complexity_weight,
+            complexity_exponent=complexity_exponent,
+            select=select,
+            tuning_size=tuning_size,
+            redraw_folds=redraw_folds,
+            scaling=scaling,
+            max_iter=max_iter,
+            n_jobs=n_jobs,
+            progress=progress,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+        self.balanced_subsets = balanced_subsets
+        self.max_subsets = max_subsets
+
+    @property
+    def cv_accuracy_(self) -> float:
+        return self._cv_measures["accuracy"]
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The predicted label of each row."""
+        X = self._check_features(X)
+        return self.classes_[self._model.predict(X)]
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """`SVC.decision_function`: positive for `classes_[1]`, or a column for each class."""
+        X = self._check_features(X)
+        return self.svm_.decision_function(self._model.features.transform(X))
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        check_count("max_subsets", self.max_subsets)
+        if not isinstance(self.class_weight, Mapping):
+            choices = [None, "balanced", "search"]
+            check_choice("class_weight, unless it is a mapping,", self.class_weight, choices)
+
+    def _extra_axes(self) -> list[str]:
+        return ["weight_ratio"] if self.class_weight == "search" else []
+
+    def _encode_target(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if y.dtype == object and any(label is None for label in y):
+            raise ValueError("y has missing labels (None).")
+        check_classification_targets(y)
+        self.classes_, counts = np.unique(y[weights > 0], return_counts=True)
+        labels = self.classes_.tolist()
+        if len(labels) < 2:
+            raise ValueError(f"y needs two classes of positive weight, got one class: {labels}.")
+        if self.class_weight == "search" and len(labels) > 2:
+            raise ValueError(
+                f"class_weight='search' needs two classes, got {len(labels)}; use 'balanced'."
+            )
+        if isinstance(self.class_weight, Mapping):
+            for label, weight in self.class_weight.items():
+                check_positive(f"class_weight[{label!r}]", weight)
+                # As in scikit-learn, a spare label is fine if it cannot be a misspelling.
+                if not all(known in self.class_weight for known in labels):
+                    check_choice("Each label in class_weight", label, labels)
+        if lone := self.classes_[counts == 1].tolist():
+            problem = f"Classes {lone} have one row each, which cross-validation cannot score"
+            if self.balanced_subsets:
+                raise ValueError(f"{problem}; balanced_subsets needs two rows of every class.")
+            warnings.warn(f"{problem}; the search will ignore them.", stacklevel=4)
+        return np.searchsorted(self.classes_, y)
+
+    def _error_costs(self) -> np.ndarray:
+        """What an error on each class costs: 1 unless `class_weight` is a mapping that says."""
+        costs = self.class_weight if isinstance(self.class_weight, Mapping) else {}
+        return np.array([costs.get(label, 1.0) for label in self.classes_.tolist()])
+
+    def _class_weights(self, rows: Rows, params: Params) -> np.ndarray:
+        """The factor on each class's C."""
+        if self.class_weight == "search":
+            return np.array([1, params["weight_ratio"]]) / (1 + params["weight_ratio"])
+        inverse = _inverse_totals(rows.y, rows.weights)
+        if self.class_weight == "balanced":
+            return inverse / inverse.sum()
+        if self.balanced_subsets:
+            # All rows together then weigh what a balanced subset did when C was chosen.
+            inverse = _inverse_totals(rows.y, np.ones(len(rows)))
+            return self._error_costs()[: len(inverse)] * inverse / inverse.max()
+        return self._error_costs()
+
+    def _fit_model(self, rows: Rows, params: Params, max_iter: int) -> Model:
+        features = Scaling.fit(rows.X, rows.weights, self.scaling)
+        kernel_params: dict[str, Any] = {k: v for k, v in params.items() if k != "weight_ratio"}
+        svm = SVC(kernel=self.kernel, max_iter=max_iter, **kernel_params)
+        weights = rows.weights * self._class_weights(rows, params)[rows.y]
+        return Model(svm.fit(features.transform(rows.X), rows.y, weights), features)
+
+    def _measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Params:
+        wrong = predictions != y
+        costs = self._error_costs()
+        # Unless the user has priced the errors, missing a rare class altogether shows no skill.
+        priced = isinstance(self.class_weight, Mapping)
+        importance = costs if priced else _inverse_totals(y, weights)
+        return {
+            "error": float(np.average(wrong, weights=weights * costs[y])),
+            "skill": _skill(y, wrong, weights * importance[y]),
+            "accuracy": float(np.average(~wrong, weights=weights)),
+        }
+
+    def _tune(
+        self, rows: Rows, cost_on: Callable[[Rows], PointCost], rng: np.random.Generator
+    ) -> Evaluation:
+        if not self.balanced_subsets:
+            return super()._tune(rows, cost_on, rng)
+
+        subsets = balanced_subsets(rows.y, self.max_subsets, rng)
+        time_budget = self.time_budget and self.time_budget / len(subsets)
+        searched: list[tuple[PointCost, SearchResult]] = []
+        try:
+            for subset in subsets:
+                cost = cost_on(rows.take(subset))
+                searched.append((cost, self._search(cost, time_budget, rng)))
+                if searched[-1][1].stop_reason == "interrupted":
+                    break
+        except KeyboardInterrupt:
+            if not searched:
+                raise
+            warnings.warn(f"Search interrupted; keeping {len(searched)} subsets.", stacklevel=4)
+
+        self.subset_results_ = [result for _, result in searched]
+        chosen = [self._choose(result) for result in self.subset_results_]
+        self.subset_accuracy_ = float(np.mean([each.details["accuracy"] for each in chosen]))
+        space = self.subset_results_[0].space
+        points = np.array([space.point(each.params) for each in chosen])
+        median = np.median(points, axis=0)
+        nearest = np.argmin(np.linalg.norm(points - median, axis=1))
+        self.search_result_ = self.subset_results_[nearest]
+
+        params = space.params(median)
+        reruns = [cost(params, final=True) for cost, _ in searched]
+        means = {name: float(np.mean([rerun[name] for rerun in reruns])) for name in reruns[0]}
+        return Evaluation(params, means.pop("cost"), means)
+
+
+def _inverse_totals(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """1 / (total weight) of each class; 0 for one that is absent."""
+    totals = np.bincount(y, weights)
+    return np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+
+
+def _skill(y: np.ndarray, wrong: np.ndarray, weights: np.ndarray) -> float:
+    """The share of the best constant predictor's weighted error that a model removes."""
+    totals = np.sort(np.bincount(y, weights))
+    constant_error = totals[:-1].sum()
+    return float(1 - weights[wrong].sum() / constant_error) if constant_error else 0.0
