@@ -1,0 +1,1 @@
+"""One untuned run against a tuned one, on many small workloads."""
