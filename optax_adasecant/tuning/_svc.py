@@ -142,8 +142,6 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
         return ["weight_ratio"] if self.class_weight == "search" else []
 
     def _encode_target(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        if y.dtype == object and any(label is None for label in y):
-            raise ValueError("y has missing labels (None).")
         check_classification_targets(y)
         self.classes_, counts = np.unique(y[weights > 0], return_counts=True)
         labels = self.classes_.tolist()

@@ -118,14 +118,23 @@ class SelfTuningSVM(BaseEstimator, ABC):
             groups: Labels of rows that must stay in the same fold.
         """
         self._check_params()
-        # A fit that fails must not leave the last model behind this data's labels and columns.
-        previous = dict(vars(self))
+        state = vars(self)
+        previous = dict(state)
+        for name in previous:
+            if name.endswith("_") or name == "_model":
+                del state[name]
         try:
             self._fit(self._check_data(X, y, sample_weight, groups))
         except BaseException:
-            self.__dict__ = previous
+            # Lose nothing: keep this search if only the final fit was cut short, else the last fit.
+            if "search_result_" not in state:
+                state.clear()
+                state.update(previous)
             raise
         return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
 
     @abstractmethod
     def _extra_axes(self) -> list[str]:
@@ -288,6 +297,7 @@ class SelfTuningSVM(BaseEstimator, ABC):
             check_count("tuning_size, unless it is a fraction in (0, 1],", size, minimum=2)
 
     def _check_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Rows:
+        _check_no_missing_labels("y", y)
         X, y = validate_data(self, X, y, dtype=np.float64, order="C", ensure_min_samples=2)
         weights = np.ones(len(y))
         if sample_weight is not None:
@@ -297,6 +307,7 @@ class SelfTuningSVM(BaseEstimator, ABC):
             # Weights multiply C, so their unit would otherwise shift the range searched.
             weights = weights / weights[weights > 0].mean()
         if groups is not None:
+            _check_no_missing_labels("groups", groups)
             groups = _check_column("groups", groups, len(y), None)
         return Rows(X, self._encode_target(y, weights), weights, groups, np.arange(len(y)))
 
@@ -311,6 +322,15 @@ def _check_column(name: str, values: Any, length: int, dtype: Any) -> np.ndarray
     return check_array(values, ensure_2d=False, dtype=dtype, input_name=name)
 
 
+def _check_no_missing_labels(name: str, values: Any) -> None:
+    """scikit-learn reports a NaN, but trips over None and pandas.NA with an obscure TypeError."""
+    labels = np.asarray(values)
+    if labels.ndim and labels.dtype == object:
+        for row, label in enumerate(labels.ravel()):
+            if label is None or type(label).__name__ == "NAType":
+                raise ValueError(f"{name} has a missing value in row {row}.")
+
+
 def _unchecked() -> Any:
     """Skips scikit-learn's checks, which `fit` has made once and which outweigh a small fit."""
     return config_context(assume_finite=True, skip_parameter_validation=True)
@@ -319,7 +339,7 @@ def _unchecked() -> Any:
 @contextmanager
 def _fold_map(n_jobs: int | None) -> Iterator[Callable[..., Iterator]]:
     """An ordered `map` over folds. Threads suffice because libsvm releases the GIL."""
-    workers = effective_n_jobs(n_jobs)
+    workers = effective_n_jobs(n_jobs)  # pyright: ignore[reportArgumentType]
     if workers == 1:
         yield map
     else:

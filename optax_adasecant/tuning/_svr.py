@@ -1,5 +1,7 @@
 """The self-tuning support vector regressor."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
@@ -48,7 +50,8 @@ class SelfTuningSVR(RegressorMixin, SelfTuningSVM):
     def _fit_model(self, rows: Rows, params: Params, max_iter: int) -> Model:
         features = Scaling.fit(rows.X, rows.weights, self.scaling)
         target = Scaling.fit(rows.y, rows.weights, "standard")
-        svm = SVR(kernel=self.kernel, max_iter=max_iter, **params)
+        settings: dict[str, Any] = {"kernel": self.kernel, "max_iter": max_iter, **params}
+        svm = SVR(**settings)
         svm.fit(features.transform(rows.X), target.transform(rows.y), rows.weights)
         return Model(svm, features, target)
 
