@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import orbax.checkpoint as ocp
 
 from optax_adasecant.training import processes
@@ -56,7 +55,7 @@ class Checkpoints:
                     shutil.rmtree(path)
 
     def restore(self, epoch: int, like: TrainState) -> tuple[TrainState, History]:
-        """Reads a checkpoint onto the devices where `like` lies, or the parts that are not None."""
+        """Reads a checkpoint onto the devices where `like` lies. Empty parts of it are skipped."""
         path = self.folder / str(epoch)
         with self._reading(epoch), _checkpointer() as orbax:
             record = orbax.restore(path, ocp.args.Composite(record=ocp.args.JsonRestore())).record
@@ -98,7 +97,7 @@ def _by_path(tree: Any) -> dict[str, Any]:
 
 
 def _checksum(arrays: dict[str, jax.Array]) -> int:
-    return _crc({k: zlib.crc32(np.ravel(processes.to_host(arrays[k]))) for k in sorted(arrays)})
+    return _crc({k: zlib.crc32(processes.to_host(arrays[k]).tobytes()) for k in sorted(arrays)})
 
 
 def _crc(value: Any) -> int:

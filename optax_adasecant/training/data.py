@@ -129,6 +129,8 @@ def _checked(split: RawSplit) -> RawSplit:
     inputs, labels, source = split
     if inputs.ndim == 0 or labels.ndim == 0 or inputs.size == 0:
         raise TrainingError(f"{source}: no data, shapes {inputs.shape} and {labels.shape}")
+    if labels.shape == (1, len(inputs)):  # MATLAB has no vectors, only rows and columns.
+        labels = labels[0]
     if len(inputs) != len(labels):
         raise TrainingError(f"{source} do not match: {len(inputs)} rows but {len(labels)} labels")
     if inputs.dtype.kind not in "buif":
@@ -136,29 +138,29 @@ def _checked(split: RawSplit) -> RawSplit:
     finite = np.isfinite(inputs).reshape(len(inputs), -1).all(axis=1)
     if not finite.all():
         raise TrainingError(f"{source}: input row {finite.argmin()} holds NaN or infinity")
-    return RawSplit(inputs[:, None] if inputs.ndim == 1 else inputs, _labels(split), source)
+    return RawSplit(
+        inputs[:, None] if inputs.ndim == 1 else inputs, _labels(labels, source), source
+    )
 
 
-def _labels(split: RawSplit) -> np.ndarray:
+def _labels(given: np.ndarray, source: str) -> np.ndarray:
     """One integer or string a row, from a vector, a column or one-hot rows."""
-    labels = split.labels.reshape(len(split.labels), -1)
+    labels = given.reshape(len(given), -1)
     if labels.shape[1] != 1:
         is_one_hot = np.isin(labels, (0, 1)).all() and ((labels == 1).sum(axis=1) == 1).all()
         if not is_one_hot:
-            raise TrainingError(
-                f"{split.source}: labels of shape {split.labels.shape} are not one-hot"
-            )
+            raise TrainingError(f"{source}: labels of shape {given.shape} are not one-hot")
         return labels.argmax(axis=1)
     labels = labels[:, 0]
     if labels.dtype.kind in "SU":
         return np.char.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels
     if labels.dtype.kind not in "buif":
-        raise TrainingError(f"{split.source}: labels must be integers or text, not {labels.dtype}")
+        raise TrainingError(f"{source}: labels must be integers or text, not {labels.dtype}")
     with np.errstate(invalid="ignore"):
         integers = labels.astype(np.int64)
     if (integers != labels).any():
         row = (integers != labels).argmax()
-        raise TrainingError(f"{split.source}: label {labels[row]} in row {row} is not a class")
+        raise TrainingError(f"{source}: label {labels[row]} in row {row} is not a class")
     return integers
 
 
@@ -215,7 +217,7 @@ def _is_representative(labels: np.ndarray, held: np.ndarray) -> bool:
     held_counts = np.bincount(labels[held], minlength=len(counts))
     imbalance = np.abs(held_counts / held.sum() - counts / len(labels)).sum() / 2
     # A rare class, all at one end of a sorted file, hardly moves the overall imbalance.
-    each_class_is_split = (2 * held_counts <= counts) & ((held_counts > 0) | (counts < 30))
+    each_class_is_split = (2 * held_counts <= counts) & ((held_counts > 0) | (counts == 1))
     return bool(imbalance <= _MAX_CLASS_IMBALANCE and each_class_is_split.all())
 
 

@@ -90,7 +90,8 @@ class RunFolder:
 
     def write_description(self, description: Description) -> None:
         data = description._asdict() | {"scaling": description.scaling._asdict()}
-        document = versioned(settings=dataclasses.asdict(data.pop("settings")), data=data)
+        del data["settings"]
+        document = versioned(settings=dataclasses.asdict(description.settings), data=data)
         _replace(self.settings_file, json.dumps(document, indent=2).encode() + b"\n")
 
     def write_metrics(self, history: History) -> None:

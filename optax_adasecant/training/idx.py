@@ -29,7 +29,7 @@ def read_idx(path: Path) -> np.ndarray:
         # Browsers unpack downloads and keep the suffix, so the name says nothing.
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
         dtype, shape = _read_header(stream, path)
-        check_size(shape, f"the header of {path}")
+        check_size(shape, path)
         size = math.prod(shape) * dtype.itemsize
         body = _read_up_to(stream, size + 1)
     if len(body) < size:
@@ -56,8 +56,8 @@ def read_idx_folder(folder: Path) -> RawData:
 
 def _find(folder: Path, name: str) -> Path:
     for spelling in (name, name.replace("-idx", ".idx")):
-        for path in (folder / spelling, folder / f"{spelling}.gz"):
-            # Some unpackers make a folder under one spelling, beside the file under the other.
+        # Some unpackers put each file into a folder of its own.
+        for path in (folder / spelling, folder / f"{spelling}.gz", folder / name / spelling):
             if path.is_file():
                 return path
     raise TrainingError(f"{name} is missing from {folder} (gzipped or plain, with -idx or .idx)")

@@ -59,6 +59,6 @@ def load_classifier(out: str | Path) -> Classifier:
     params = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=device), nnx.to_pure_dict(shapes)
     )
-    state, _ = folder.checkpoints.restore(epochs[-1], TrainState(params, None))
+    state, _ = folder.checkpoints.restore(epochs[-1], TrainState(params, ()))
     network = nnx.merge(graph, state.params)
     return Classifier(network, np.asarray(run.classes), run.scaling, run.features)

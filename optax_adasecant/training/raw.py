@@ -30,6 +30,8 @@ class RawData(NamedTuple):
 
 def check_size(shape: Sequence[int], source: object) -> None:
     """Refuses an array from its declared shape, before any of it is read."""
+    if min(shape, default=1) < 1:
+        raise TrainingError(f"{source} has shape {tuple(shape)}, so no values")
     if math.prod(shape) > MAX_VALUES:
         raise TrainingError(
             f"{source} claims {' × '.join(map(str, shape))} values, "

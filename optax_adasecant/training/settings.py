@@ -1,7 +1,6 @@
 """What a run is asked to do. These dataclasses are also the command line."""
 
 import dataclasses
-import math
 import os
 from pathlib import Path
 from typing import Any, Literal
@@ -72,7 +71,7 @@ class Settings:
             self._require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
         for name in ("learning_rate", "max_column_norm"):
             value = getattr(self, name)
-            self._require(name, value is None or 0 < value < math.inf, "positive and finite")
+            self._require(name, value is None or 1e-30 <= value <= 1e30, "from 1e-30 to 1e30")
         for name in ("dataset", "data_dir"):
             self._require(name, getattr(self, name) != "", "more than an empty string")
 

@@ -4,11 +4,11 @@
 """
 
 import os
-import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 from PIL import Image
 
@@ -131,14 +131,20 @@ def _tfrecords(path: Path) -> Iterator[bytes]:
     """Reads TFDS's default file format, for which TFDS itself needs TensorFlow."""
     with path.open("rb") as file:
         while header := file.read(12):
-            length, _ = struct.unpack("<QI", header)
-            if file.tell() + length + 4 > path.stat().st_size:
-                raise TrainingError(f"{path} is cut off")
-            yield file.read(length + 4)[:-4]
+            length = int.from_bytes(header[:8], "little")
+            record = file.read(length) if header[8:] == _masked_crc(header[:8]) else None
+            if record is None or file.read(4) != _masked_crc(record):
+                raise TrainingError(f"{path} is cut off or damaged")
+            yield record
+
+
+def _masked_crc(content: bytes) -> bytes:
+    crc = google_crc32c.value(content)
+    return ((((crc >> 15) | (crc << 17)) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
 
 
 def _resized(image: np.ndarray) -> np.ndarray:
     size = (_RESIZED_SIDE, _RESIZED_SIDE)
     planes = np.moveaxis(image, -1, 0).astype(np.float32)
     resized = [Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR) for plane in planes]
-    return np.stack(resized, axis=-1)
+    return np.stack([np.asarray(plane) for plane in resized], axis=-1)

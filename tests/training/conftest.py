@@ -1,0 +1,82 @@
+import os
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from jax.experimental.compilation_cache import compilation_cache
+
+from optax_adasecant.training.cli import main
+from tests.training.support import SCRIPT, blobs
+
+
+@pytest.fixture(scope="session")
+def compiled(tmp_path_factory):
+    return tmp_path_factory.mktemp("compiled")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def reuse_compiled_programs(compiled):
+    """Each run builds its jitted functions anew, and compiling is most of a small run's time."""
+    options = {
+        "jax_compilation_cache_dir": str(compiled),
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    before = {name: getattr(jax.config, name) for name in options}
+
+    def configure(values):
+        for name, value in values.items():
+            jax.config.update(name, value)
+        compilation_cache.reset_cache()
+
+    configure(options)
+    yield
+    configure(before)
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """Flags for a small network on small data."""
+    path = tmp_path_factory.mktemp("data") / "blobs.npz"
+    np.savez(path, **blobs())
+    return f"--dataset={path}", "--depth=1", "--units=8", "--pieces=2", "--batch-size=20"
+
+
+@pytest.fixture
+def refusal(capfd):
+    """Runs the command, checks that it fails with one line, and returns that line."""
+
+    def refuse(*flags):
+        capfd.readouterr()
+        assert main([str(flag) for flag in flags]) == 1
+        # Progress bars redraw themselves after a carriage return.
+        output = capfd.readouterr().err.split("\n")
+        (line,) = (line for line in output if line and not line.startswith("\r"))
+        assert line.startswith("adasecant-train: error: ")
+        return line
+
+    return refuse
+
+
+@pytest.fixture
+def launch(compiled):
+    """Starts the command as a process with one device, and kills any that a test leaves behind."""
+    started = []
+    environment = os.environ | {
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": "1",
+        "JAX_COMPILATION_CACHE_DIR": str(compiled),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+
+    def start(*flags):
+        command = [sys.executable, SCRIPT, *map(str, flags)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        started.append(subprocess.Popen(command, env=environment, text=True, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()

@@ -1,0 +1,217 @@
+import json
+import random
+import resource
+import shutil
+import signal
+import time
+
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from optax_adasecant.training import formats
+from optax_adasecant.training.predict import load_classifier
+from tests.training.support import PATIENCE, blobs, contents, finish, metrics, run, wait_for
+
+
+@pytest.fixture(scope="module")
+def flags(small):
+    # The folder's logic is the same for any optimizer, and this one compiles quickly.
+    return *small, "--optimizer=adam"
+
+
+@pytest.fixture(scope="module")
+def unbroken(flags, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    run(*flags, "--epochs=3", "--out", out)
+    return out
+
+
+@pytest.fixture
+def copy(unbroken, tmp_path):
+    return shutil.copytree(unbroken, tmp_path / "copy")
+
+
+def saved_epochs(out):
+    return sorted(int(path.name) for path in out.glob("checkpoints/*") if path.name.isdecimal())
+
+
+def is_saving(out):
+    return any(out.glob("checkpoints/*tmp*"))
+
+
+@pytest.mark.parametrize("optimizer", ["adasecant", "block_adasecant", "sgd"])
+def test_an_extended_run_equals_an_unbroken_one(small, tmp_path, optimizer):
+    run(*small, "--optimizer", optimizer, "--epochs=2", "--out", tmp_path / "whole")
+    run(*small, "--optimizer", optimizer, "--epochs=1", "--out", tmp_path / "parts", "--resume")
+    run("--epochs=2", "--out", tmp_path / "parts", "--resume")
+    assert metrics(tmp_path / "parts") == metrics(tmp_path / "whole")
+
+
+def test_resuming_a_finished_run_only_mends_its_folder(copy, unbroken):
+    (copy / "metrics.jsonl").write_text('{"epoch": 1, "tra')
+    (copy / "learning_curve.png").unlink()
+    (copy / "checkpoints" / "4.orbax-checkpoint-tmp").mkdir()
+    (copy / "checkpoints" / "1.pruned").mkdir()
+    run("--out", copy, "--resume")
+    assert sorted(contents(copy).values()) == sorted(contents(unbroken).values())
+    assert sorted(path.name for path in (copy / "checkpoints").iterdir()) == ["2", "3"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [
+        ("--optimizer=adamw", "--optimizer was adam, not adamw"),
+        ("--learning-rate=0.5", "--learning-rate was 0.001, not 0.5"),
+        ("--seed=1", "--seed was 0, not 1"),
+        ("--batch-size=10", "--batch-size was 20, not 10"),
+        ("--dtype=bfloat16", "--dtype"),
+        ("--epochs=2", "it has run 3 already"),
+        ("--no-resume", "holds an earlier run"),
+    ],
+)
+def test_other_settings_are_refused(flags, copy, refusal, flag, cause):
+    before = contents(copy)
+    assert cause in refusal(*flags, "--out", copy, "--resume", flag)
+    assert contents(copy) == before
+
+
+def test_data_may_move_but_not_change(copy, refusal, tmp_path):
+    data, moved = blobs(), tmp_path / "moved.npz"
+    np.savez(moved, **data)
+    run("--out", copy, "--resume", "--dataset", moved)
+    data["x_train"][50, 0, 0] ^= 1
+    np.savez(moved, **data)
+    assert "other data" in refusal("--out", copy, "--resume")
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
+def replace_by_the_earlier_one(path):
+    """Leaves files that Orbax reads happily, with the wrong numbers in them."""
+    shutil.rmtree(path)
+    shutil.copytree(path.parents[1] / "2" / path.name, path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("params/**/d/*", flip_a_bit),
+        ("params", replace_by_the_earlier_one),
+        ("opt_state", replace_by_the_earlier_one),
+        ("opt_state/**/d/*", lambda path: path.write_bytes(path.read_bytes()[:20])),
+        ("*/manifest.ocdbt", lambda path: path.unlink()),
+        ("params/_METADATA", lambda path: path.write_text("{")),
+        ("record/metadata", lambda path: path.write_text(path.read_text().replace("0.", "1.", 1))),
+        ("record/metadata", lambda path: path.write_text("")),
+        ("*/", shutil.rmtree),
+    ],
+)
+def test_a_damaged_checkpoint_is_refused(copy, refusal, pattern, damage):
+    for path in list((copy / "checkpoints" / "3").glob(pattern)):
+        damage(path)
+    before = contents(copy)
+    assert "is damaged (move it away to go back to epoch 2)" in refusal("--out", copy, "--resume")
+    assert contents(copy) == before
+
+
+def test_going_back_to_the_earlier_checkpoint(copy, unbroken):
+    aside = (copy / "checkpoints" / "3").rename(copy / "checkpoints" / "3.old")
+    run("--out", copy, "--resume")
+    assert metrics(copy) == metrics(unbroken)
+    assert aside.exists()
+
+
+def test_metrics_outlive_lost_checkpoints(copy, unbroken, refusal):
+    shutil.rmtree(copy / "checkpoints")
+    assert "no checkpoint" in refusal("--out", copy, "--resume")
+    assert metrics(copy) == metrics(unbroken)
+
+
+@pytest.mark.parametrize("name", ["settings.json", "checkpoints/3/record/metadata"])
+def test_a_newer_format_is_refused(copy, refusal, name):
+    assert json.loads((copy / name).read_text())["format_version"] == formats.FORMAT_VERSION == 1
+    (copy / name).write_text('{"format_version": 2}')
+    assert "has format version 2" in refusal("--out", copy, "--resume")
+
+
+def test_a_non_finite_loss_keeps_the_last_good_checkpoint(small, refusal, tmp_path, monkeypatch):
+    ruined_in_epoch_3 = optax.sgd(lambda step: jnp.where(step < 12, 0.1, jnp.inf))
+    monkeypatch.setattr("optax_adasecant.training.run.make_optimizer", lambda *_: ruined_in_epoch_3)
+    line = refusal(*small, "--out", tmp_path)
+    assert "non-finite in epoch 3; the checkpoint of epoch 2 is kept" in line
+    assert [row["epoch"] for row in metrics(tmp_path)] == saved_epochs(tmp_path) == [1, 2]
+    assert np.isfinite(load_classifier(tmp_path).probabilities(blobs()["x_test"])).all()
+
+
+@pytest.mark.parametrize("name", ["metrics.jsonl", "learning_curve.png"])
+def test_resume_after_a_failed_write(flags, unbroken, refusal, tmp_path, name):
+    obstacle = tmp_path / f".{name}.partial"
+    obstacle.mkdir()
+    assert f"cannot write {tmp_path / name}" in refusal(*flags, "--epochs=3", "--out", tmp_path)
+    obstacle.rmdir()
+    run("--out", tmp_path, "--resume")
+    assert metrics(tmp_path) == metrics(unbroken)
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
+def test_resume_after_ctrl_c_and_after_a_full_disk(flags, launch, refusal, tmp_path):
+    out = tmp_path / "broken"
+    process = launch(*flags, "--epochs=100000", "--out", out)
+    wait_for((out / "metrics.jsonl").exists, process)
+    assert "in use by another run" in refusal(*flags, "--out", out, "--resume")
+    process.send_signal(signal.SIGINT)
+    errors = process.communicate(timeout=PATIENCE)[1]
+    assert process.returncode == 130
+    assert "--resume" in errors
+    assert "Traceback" not in errors
+
+    stopped_at = saved_epochs(out)[-1]
+    process = launch("--out", out, "--resume")
+    wait_for(lambda: len(metrics(out)) > stopped_at, process)
+    # Writes past this size fail part of the way through, as they do on a full disk.
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
+    errors = process.communicate(timeout=PATIENCE)[1]
+    assert process.returncode == 1
+    assert "cannot write" in errors.splitlines()[-1]
+    assert "Traceback" not in errors
+
+    epochs = f"--epochs={saved_epochs(out)[-1] + 1}"
+    run("--out", out, "--resume", epochs)
+    run(*flags, epochs, "--out", tmp_path / "whole")
+    assert metrics(out) == metrics(tmp_path / "whole")
+
+
+@pytest.mark.slow
+def test_resume_after_sigkill_at_twenty_random_moments(small, launch, tmp_path):
+    out, chance, kills_in_a_save = tmp_path / "broken", random.Random(0), 0
+    # This also fills the compilation cache, which a kill could otherwise leave half written.
+    finish(launch(*small, "--epochs=1", "--out", tmp_path / "whole"))
+    for kill in range(20):
+        before = saved_epochs(out)[-1:]
+        process = launch(*small, "--epochs=100000", "--out", out, "--resume")
+        if kill % 4 == 0:  # While it starts up.
+            time.sleep(chance.uniform(0, 5))
+        elif kill % 4 == 1:
+            wait_for(lambda before=before: saved_epochs(out)[-1:] > before, process)
+            wait_for(lambda: is_saving(out), process)
+            time.sleep(chance.uniform(0, 0.02))
+        else:
+            wait_for(lambda before=before: saved_epochs(out)[-1:] > before, process)
+            time.sleep(chance.uniform(0, 0.6))
+        process.kill()
+        errors = process.communicate()[1]
+        assert process.returncode == -signal.SIGKILL, errors
+        kills_in_a_save += saved_epochs(out)[-1:] > before and is_saving(out)
+    assert kills_in_a_save >= 3
+
+    epochs = saved_epochs(out)[-1] + 1
+    finish(launch("--out", out, "--resume", "--epochs", epochs))
+    finish(launch(*small, "--epochs", epochs, "--out", tmp_path / "unbroken"))
+    assert [row["epoch"] for row in metrics(out)] == list(range(1, epochs + 1))
+    assert metrics(out) == metrics(tmp_path / "unbroken")
