@@ -30,8 +30,9 @@ def _run(argv: Sequence[str] | None) -> None:
         from optax_adasecant.training.processes import is_leader
         from optax_adasecant.training.run import train
 
-    # Orbax and TFDS log, with tracebacks, the faults that they go on to raise.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    # Under Orbax and TFDS, these log the faults that they go on to raise, some with tracebacks.
+    for library in ("absl", "asyncio", "urllib3"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     with explained("training failed", OSError, MemoryError, JaxRuntimeError):
         flags = parse_flags(argv)
         flags.cluster.join()

@@ -59,6 +59,8 @@ class Cluster:
         )
         if ipaddress.ip_address(host).is_loopback:
             _bind_cpu_collectives(host)
+        # The first exchange has a short deadline, which a slow download elsewhere would miss.
+        _exchange("")
 
 
 def is_leader() -> bool:

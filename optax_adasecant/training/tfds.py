@@ -3,20 +3,26 @@
 `tensorflow_datasets` is imported inside the functions, since most runs never need it.
 """
 
+import contextlib
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import google_crc32c
 import numpy as np
 from PIL import Image
+from tqdm.auto import tqdm
 
 from optax_adasecant.training import idx
 from optax_adasecant.training.errors import TrainingError, explained
 from optax_adasecant.training.raw import RawData, RawSplit, check_size
 
 _DOWNLOADABLE = ("mnist", "fashion_mnist")
+_RETRIES = 2
+_TIMEOUT_SECONDS = 15
 # A dense network cannot take large or ragged images, so those are resized.
 _MAX_SIDE = 64
 _RESIZED_SIDE = 32
@@ -57,14 +63,29 @@ def _download(name: str, root: Path) -> list[Path]:
 
     files = _published_files(name)
     urls = {url.rpartition("/")[2].removesuffix(".gz"): url for url in files}
-    with explained(f"cannot download {name}", Exception):
+    with explained(f"cannot download {name}", Exception), _impatient_downloads():
         manager = tfds.download.DownloadManager(
             download_dir=root / "downloads",
             dataset_name=name,
             url_infos=files,
             force_checksums_validation=True,
         )
-        return [Path(manager.download(urls[file])) for file in idx.FILE_NAMES]
+        with tqdm(idx.FILE_NAMES, f"Downloading {name}", unit="file", delay=1) as names:
+            return [Path(manager.download(urls[file])) for file in names]
+
+
+@contextlib.contextmanager
+def _impatient_downloads() -> Iterator[None]:
+    """TFDS has no options for this: offline it retries for minutes, and it never times out."""
+    from tensorflow_datasets.core.download import downloader
+    from tensorflow_datasets.core.utils import tqdm_utils
+
+    open_url = functools.partial(downloader._open_url, timeout=_TIMEOUT_SECONDS)
+    with (
+        mock.patch.multiple(downloader, MAX_RETRIES=_RETRIES, _open_url=open_url),
+        mock.patch.object(tqdm_utils, "_active", False),
+    ):
+        yield
 
 
 def _read_prepared(name: str, root: Path) -> RawData:

@@ -63,17 +63,19 @@ def refusal(capfd):
 def launch(compiled):
     """Starts the command as a process with one device, and kills any that a test leaves behind."""
     started = []
-    environment = os.environ | {
+    environment = {
         "JAX_PLATFORMS": "cpu",
         "JAX_NUM_CPU_DEVICES": "1",
         "JAX_COMPILATION_CACHE_DIR": str(compiled),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
 
-    def start(*flags):
+    def start(*flags, **variables):
         command = [sys.executable, SCRIPT, *map(str, flags)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        started.append(subprocess.Popen(command, env=environment, text=True, **pipes))
+        started.append(
+            subprocess.Popen(command, env=os.environ | environment | variables, text=True, **pipes)
+        )
         return started[-1]
 
     yield start

@@ -3,6 +3,7 @@ import gzip
 import http.server
 import importlib.util
 import io
+import socket
 import threading
 
 import numpy as np
@@ -15,7 +16,7 @@ from tensorflow_datasets.core.download import checksums
 from optax_adasecant.training import tfds as reader
 from optax_adasecant.training.data import load_dataset
 from optax_adasecant.training.errors import TrainingError
-from tests.training.support import blobs, closed_port, idx_files
+from tests.training.support import PATIENCE, blobs, closed_port, idx_files
 
 
 class QuietHandler(http.server.SimpleHTTPRequestHandler):
@@ -147,12 +148,21 @@ def test_a_wrong_checksum_is_refused_and_not_cached(server, published, refusal):
     assert load_dataset("mnist").valid.labels[-1] == 2
 
 
-def test_no_network(point_at, refusal, monkeypatch):
-    point_at(closed_port())
-    monkeypatch.setattr("urllib3.util.retry.Retry.sleep", lambda *_: None)
-    line = refusal("--dataset", "mnist")
+def test_no_network(launch):
+    # Every request goes to a proxy on a closed port.
+    proxy = f"http://127.0.0.1:{closed_port()}"
+    process = launch("--dataset=mnist", http_proxy=proxy, https_proxy=proxy, no_proxy="")
+    (line,) = process.communicate(timeout=PATIENCE)[1].splitlines()
+    assert process.returncode == 1
     assert "cannot download mnist" in line
     assert "Connection refused" in line
+
+
+def test_a_server_that_never_answers(point_at, refusal, monkeypatch):
+    monkeypatch.setattr(reader, "_TIMEOUT_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        point_at(silent.getsockname()[1])
+        assert "timed out" in refusal("--dataset", "mnist")
 
 
 @pytest.mark.parametrize("name", ["toy", "toy:1.0.0"])
