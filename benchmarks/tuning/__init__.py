@@ -1,0 +1,1 @@
+"""Benchmarks of the annealing tuner; `scripts/benchmark_tuning.py` runs them."""
