@@ -152,6 +152,7 @@ def plot_decision_surface(
         ax.plot(*features[y == label].T, ".", color=colour, markersize=5)[0]
         for label, colour in zip(model.classes_, colours, strict=True)
     ]
+    ax.locator_params(nbins=5)
     _legend(ax, dots, list(model.classes_))
     return ax
 
