@@ -117,10 +117,10 @@ def _bind_cpu_collectives(host: str) -> None:
     """Keeps a one-machine run off the network: Gloo would listen on the machine's own address."""
     # JAX has no public setting for this.
     from jax._src import distributed, xla_bridge
-    from jaxlib import _jax
+    from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
 
     collectives = _jax.make_gloo_tcp_collectives(
-        distributed_client=distributed.global_state.client,  # pyright: ignore[reportArgumentType]
+        distributed_client=distributed.global_state.client,
         hostname=host,
     )
     register_backend_factory(

@@ -1,15 +1,19 @@
 """A whole training run, from settings to a folder of results."""
 
 import contextlib
+import functools
 import hashlib
 import logging
 import math
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import optax
+import psutil
+from flax import nnx
 from tqdm.auto import tqdm
 
 from optax_adasecant.training import loop, processes
@@ -73,8 +77,10 @@ class _Trainer:
         )
         self.settings = settings
         self.data = data
-        self.model = settings.make_model(data.features, len(data.classes))
         self.optimizer = make_optimizer(settings.optimizer, settings.learning_rate)
+        make_model = functools.partial(settings.make_model, data.features, len(data.classes))
+        _check_fits_in_memory(make_model, self.optimizer)
+        self.model = make_model()
         self.history: History = []
 
     def start(self) -> None:
@@ -127,6 +133,24 @@ class _Trainer:
 
 class _Diverged(TrainingError):
     """Training cannot go on, though nothing is wrong with the folder."""
+
+
+def _check_fits_in_memory(
+    make_model: Callable[[], nnx.Module], optimizer: optax.GradientTransformation
+) -> None:
+    """An accelerator reports that it is full, but on a CPU the process would just be killed."""
+    if jax.default_backend() != "cpu":
+        return
+    params = nnx.to_pure_dict(nnx.state(nnx.eval_shape(make_model)))
+    # The model, the state and the gradient each hold a set of parameters.
+    held = jax.tree.leaves(([params] * 3, jax.eval_shape(optimizer.init, params)))
+    needed = sum(leaf.size * leaf.dtype.itemsize for leaf in held)
+    available = psutil.virtual_memory().total * jax.process_count()
+    if needed > available:
+        raise TrainingError(
+            f"this network and optimizer need {needed / 2**30:.1f} GiB of memory, but there are "
+            f"{available / 2**30:.1f}; lower --depth, --units or --pieces"
+        )
 
 
 def _exact_fraction(mean: jax.Array, rows: int) -> float:

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 from flax import nnx
 
 from optax_adasecant.maxout import MaxoutNetwork
@@ -16,6 +17,7 @@ from optax_adasecant.training.scaling import ScalingRule
 
 MAX_DEPTH = 1000
 MAX_WEIGHTS = 10**9
+_FLOAT32 = np.finfo(np.float32)
 # The data is compared by content, so it may move.
 _MAY_CHANGE_ON_RESUME = {"dataset", "data_dir", "epochs", "layout"}
 
@@ -71,7 +73,8 @@ class Settings:
             self._require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
         for name in ("learning_rate", "max_column_norm"):
             value = getattr(self, name)
-            self._require(name, value is None or 1e-30 <= value <= 1e30, "from 1e-30 to 1e30")
+            fits = value is None or float(_FLOAT32.tiny) <= value <= float(_FLOAT32.max)
+            self._require(name, fits, "positive and finite in float32")
         for name in ("dataset", "data_dir"):
             self._require(name, getattr(self, name) != "", "more than an empty string")
 

@@ -60,15 +60,20 @@ def refusal(capfd):
 
 
 @pytest.fixture
-def launch(compiled):
-    """Starts the command as a process with one device, and kills any that a test leaves behind."""
-    started = []
-    environment = {
+def environment(compiled):
+    """For a process with one device."""
+    return {
         "JAX_PLATFORMS": "cpu",
         "JAX_NUM_CPU_DEVICES": "1",
         "JAX_COMPILATION_CACHE_DIR": str(compiled),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
+
+
+@pytest.fixture
+def launch(environment):
+    """Starts the command as a process, and kills any that a test leaves behind."""
+    started = []
 
     def start(*flags, **variables):
         command = [sys.executable, SCRIPT, *map(str, flags)]

@@ -51,10 +51,14 @@ def finish(process):
     return output
 
 
-def wait_for(condition, process):
+def running(process):
+    return lambda: process.poll() is None
+
+
+def wait_for(condition, is_alive):
     deadline = time.monotonic() + PATIENCE
     while not condition():
-        assert process.poll() is None, process.communicate()
+        assert is_alive()
         assert time.monotonic() < deadline
         time.sleep(0.002)
 

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -91,6 +92,11 @@ def test_an_impossible_flag_gets_one_line(small, refusal, tmp_path, monkeypatch,
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
     assert cause in refusal(*small, "--out", tmp_path / "run", *flags.split())
     assert not (tmp_path / "run").exists()
+
+
+def test_a_network_that_would_exhaust_memory_is_refused(small, refusal, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(total=2**30))
+    assert "GiB of memory, but there are 1.0" in refusal(*small, "--depth=2", "--units=5000")
 
 
 def test_resume_needs_a_folder(refusal):

@@ -21,6 +21,7 @@ from tests.training.support import (
     losses,
     metrics,
     run,
+    running,
     wait_for,
 )
 
@@ -91,7 +92,7 @@ def test_two_processes_match_one(small, single, launch_pair, tmp_path, layout):
     run(*flags, "--epochs=1")
     # No default would pick this address, so a listener on it took it from the flag.
     pair = launch_pair(*flags, "--epochs=2", "--layout", layout, host="127.0.0.2")
-    wait_for(lambda: any(tmp_path.glob("checkpoints/2*")), pair[0])
+    wait_for(lambda: any(tmp_path.glob("checkpoints/2*")), running(pair[0]))
     sockets = [s for process in pair for s in psutil.Process(process.pid).net_connections()]
     listening = [s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"]
     assert set(listening) == {"127.0.0.2"}

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import random
 import resource
 import shutil
@@ -12,7 +13,7 @@ import pytest
 
 from optax_adasecant.training import formats
 from optax_adasecant.training.predict import load_classifier
-from tests.training.support import PATIENCE, blobs, contents, finish, metrics, run, wait_for
+from tests.training.support import PATIENCE, blobs, contents, metrics, run, running, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +164,7 @@ def test_resume_after_a_failed_write(flags, unbroken, refusal, tmp_path, name):
 def test_resume_after_ctrl_c_and_after_a_full_disk(flags, launch, refusal, tmp_path):
     out = tmp_path / "broken"
     process = launch(*flags, "--epochs=100000", "--out", out)
-    wait_for((out / "metrics.jsonl").exists, process)
+    wait_for((out / "metrics.jsonl").exists, running(process))
     assert "in use by another run" in refusal(*flags, "--out", out, "--resume")
     process.send_signal(signal.SIGINT)
     errors = process.communicate(timeout=PATIENCE)[1]
@@ -173,7 +174,7 @@ def test_resume_after_ctrl_c_and_after_a_full_disk(flags, launch, refusal, tmp_p
 
     stopped_at = saved_epochs(out)[-1]
     process = launch("--out", out, "--resume")
-    wait_for(lambda: len(metrics(out)) > stopped_at, process)
+    wait_for(lambda: len(metrics(out)) > stopped_at, running(process))
     # Writes past this size fail part of the way through, as they do on a full disk.
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (1000, 1000))
     errors = process.communicate(timeout=PATIENCE)[1]
@@ -187,31 +188,51 @@ def test_resume_after_ctrl_c_and_after_a_full_disk(flags, launch, refusal, tmp_p
     assert metrics(out) == metrics(tmp_path / "whole")
 
 
+@pytest.fixture
+def fork(environment, monkeypatch):
+    """Starts the command as a process that has its imports behind it, which saves seconds."""
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([f"optax_adasecant.training.{m}" for m in ("flags", "run")])
+
+    def start(*flags):
+        process = context.Process(target=run, args=flags, daemon=True)
+        process.start()
+        return process
+
+    return start
+
+
 @pytest.mark.slow
-def test_resume_after_sigkill_at_twenty_random_moments(small, launch, tmp_path):
+def test_resume_after_sigkill_at_twenty_random_moments(small, fork, tmp_path):
     out, chance, kills_in_a_save = tmp_path / "broken", random.Random(0), 0
-    # This also fills the compilation cache, which a kill could otherwise leave half written.
-    finish(launch(*small, "--epochs=1", "--out", tmp_path / "whole"))
+
+    def complete(*flags):
+        process = fork(*small, "--resume", *flags)
+        process.join(PATIENCE)
+        assert process.exitcode == 0
+
+    # This fills the compilation cache, which a kill could otherwise leave half written.
+    complete("--epochs=1", "--out", tmp_path / "warm")
     for kill in range(20):
         before = saved_epochs(out)[-1:]
-        process = launch(*small, "--epochs=100000", "--out", out, "--resume")
-        if kill % 4 == 0:  # While it starts up.
-            time.sleep(chance.uniform(0, 5))
-        elif kill % 4 == 1:
-            wait_for(lambda before=before: saved_epochs(out)[-1:] > before, process)
-            wait_for(lambda: is_saving(out), process)
-            time.sleep(chance.uniform(0, 0.02))
-        else:
-            wait_for(lambda before=before: saved_epochs(out)[-1:] > before, process)
-            time.sleep(chance.uniform(0, 0.6))
+        process = fork(*small, "--epochs=100000", "--out", out, "--resume")
+        # Of every four kills, one is aimed at the start, one at a save, and two at anything later.
+        if kill % 4:
+            wait_for(lambda before=before: saved_epochs(out)[-1:] > before, process.is_alive)
+        if kill % 4 == 1:
+            wait_for(lambda: is_saving(out), process.is_alive)
+        time.sleep(chance.uniform(0, (1.5, 0.02, 0.8, 0.8)[kill % 4]))
         process.kill()
-        errors = process.communicate()[1]
-        assert process.returncode == -signal.SIGKILL, errors
+        process.join()
+        assert process.exitcode == -signal.SIGKILL
         kills_in_a_save += saved_epochs(out)[-1:] > before and is_saving(out)
+    print(f"{kills_in_a_save} of 20 kills cut a save short")
     assert kills_in_a_save >= 3
 
     epochs = saved_epochs(out)[-1] + 1
-    finish(launch("--out", out, "--resume", "--epochs", epochs))
-    finish(launch(*small, "--epochs", epochs, "--out", tmp_path / "unbroken"))
+    for folder in (out, tmp_path / "unbroken"):
+        complete("--epochs", epochs, "--out", folder)
     assert [row["epoch"] for row in metrics(out)] == list(range(1, epochs + 1))
     assert metrics(out) == metrics(tmp_path / "unbroken")
