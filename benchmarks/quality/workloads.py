@@ -93,7 +93,14 @@ def autoencoder(sources: Sources) -> Task:
     """Tanh autoencoder, 6 layers, on MNIST"""
     rows = (Rows(x, x) for x, _ in data.pooled(sources.mnist))
     widths = (196, 96, 64, 32, 64, 96, 196)
-    return Task(lambda rngs: models.Mlp(widths, rngs, jnp.tanh), *rows, 2000, 64, squared_error)
+    return Task(
+        lambda rngs: models.Mlp(widths, rngs, jnp.tanh),
+        *rows,
+        steps=2000,
+        batch_size=64,
+        # With a linear output, every optimizer ends on the same principal components.
+        loss=lambda outputs, targets: squared_error(nnx.sigmoid(outputs), targets),
+    )
 
 
 def _logistic(sources: Sources, scale: float) -> Task:
