@@ -14,6 +14,7 @@ from optax_adasecant._adasecant_rule import FRESH_MEMORY, Statistics, advance
 from optax_adasecant._blocks import Blocks, Layout, StackedAxes
 from optax_adasecant._checks import check_range, check_rate_and_decay, require_params
 from optax_adasecant._numerics import blend_rms, ratio, unbiased_weight
+from optax_adasecant._ordering import Queue
 from optax_adasecant._trainable import on_trainable_leaves
 
 
@@ -128,23 +129,28 @@ def scale_by_adasecant(
         if exact_curvature:
             alphas = blocks.leaves(_curvature_along(state.statistics.last_delta, obj_fn, params))
 
-        grad_rms = None
+        grad_rms, sizes = None, [jnp.ones([], grad.dtype) for grad in grads]
         if block_normalization:
             sizes = blocks.map(Layout.rms, grads)
             if norm_decay is not None:
                 weight = unbiased_weight(norm_decay, count.astype(blocks.dtype))
                 grad_rms = blend_rms(state.grad_rms, blocks.pack(sizes), weight)
                 sizes = blocks.unpack(grad_rms)
-            grads = blocks.map(_normalize, grads, sizes)
-            if exact_curvature:
-                alphas = blocks.map(_normalize, alphas, sizes)
 
-        steps, rows = [], []
-        for grad, alpha, old in zip(grads, alphas, per_leaf(state.statistics), strict=True):
+        queue = Queue()
+
+        def step(layout: Layout, grad: Array, alpha: Any, size: Array, old: Statistics) -> Any:
+            size = queue.wait(grad, size)
+            count = layout.block_size if block_normalization else 1
+            grad = _normalize(grad, size, count)
+            alpha = None if alpha is None else _normalize(alpha, size, count)
             cap, guard = (x.astype(grad.dtype) for x in settings[:2])
             delta, new = advance(grad, alpha, old, cap, guard, centered)
-            steps.append(-delta)
-            rows.append(new)
+            queue.done(new.mean_alpha_delta)
+            return -delta, new
+
+        results = blocks.map(step, grads, alphas, sizes, per_leaf(state.statistics))
+        steps, rows = zip(*results, strict=True)
         columns = zip(*rows, strict=True)
         statistics = Statistics(
             *(None if column[0] is None else blocks.treedef.unflatten(column) for column in columns)
@@ -218,9 +224,9 @@ def per_leaf(statistics: Statistics) -> list[Statistics]:
     return [Statistics(*row) for row in zip(*columns, strict=True)]
 
 
-def _normalize(layout: Layout, x: Array, grad_rms: Array) -> Array:
-    """Divides by the gradient's norm, in two steps because the norm itself may overflow."""
-    return ratio(x, grad_rms) * (1 / math.sqrt(max(layout.block_size, 1)))
+def _normalize(x: Array, grad_rms: Array, count: int) -> Array:
+    """Divides by the norm of `count` elements, which is never formed because it may overflow."""
+    return x * ratio(jnp.full_like(grad_rms, 1 / math.sqrt(max(count, 1))), grad_rms)
 
 
 def _curvature_along(

@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from optax_adasecant._numerics import blend, ratio, root
+from optax_adasecant._ordering import after
 
 GRADIENT_DECAY = 0.95
 MAX_STEP_SIZE = 25.0
@@ -42,10 +43,10 @@ def mixing_weight(top: Array, bottom: Array, cap: ArrayLike) -> Array:
     return root(ratio(jnp.minimum(top, jnp.square(cap) * bottom), bottom))
 
 
-def mixing_evidence(grad: Array, last_grad: Array, mean_grad: Array) -> tuple[Array, Array]:
+def mixing_evidence(grad: Array, change: Array, mean_grad: Array) -> tuple[Array, Array]:
     """One sample each of the numerator and the denominator of γ²."""
-    last_deviation = last_grad - mean_grad
-    return ((grad - last_grad) * last_deviation) ** 2, ((grad - mean_grad) * last_deviation) ** 2
+    last_deviation = (grad - change) - mean_grad
+    return (change * last_deviation) ** 2, ((grad - mean_grad) * last_deviation) ** 2
 
 
 def reduce_variance(grad: Array, mean_grad: Array, gamma: Array) -> Array:
@@ -65,7 +66,7 @@ def secant_step_size(stats: Statistics, eps: ArrayLike, centered: bool) -> Array
 
 def adagrad_divisor(adagrad_sum: Array) -> Array:
     """Eq 19: Adagrad, thresholded so that it only ever shortens a step."""
-    return jnp.sqrt(jnp.maximum(adagrad_sum, 1))
+    return jnp.maximum(root(adagrad_sum), 1)
 
 
 def next_memory(tau: Array, mean_delta: Array, mean_delta_sq: Array) -> Array:
@@ -90,45 +91,49 @@ def advance(
 
     A stage runs if `old` holds its statistics. `alpha` defaults to the gradient's change.
     """
-    weight = 1 / old.tau
+    weight = after(grad, 1) / old.tau
 
     def track(mean: Array | None, sample: Array, weight: ArrayLike = weight) -> Array | None:
         """Eq 16."""
         return None if mean is None else blend(mean, sample, weight)
 
-    change = grad - old.last_grad if alpha is None else alpha
-    new = old._replace(
+    new, change = old, None
+    if old.last_grad is not None:
+        change = grad - old.last_grad
+        new = new._replace(last_grad=after(change, grad))
+    alpha = change if alpha is None else alpha
+    new = new._replace(
         mean_grad=track(old.mean_grad, grad, 1 - GRADIENT_DECAY),
         mean_grad_sq=track(old.mean_grad_sq, grad**2, 1 - GRADIENT_DECAY),
-        mean_alpha=track(old.mean_alpha, change),
-        mean_alpha_sq=track(old.mean_alpha_sq, change**2),
+        mean_alpha=track(old.mean_alpha, alpha),
+        mean_alpha_sq=track(old.mean_alpha_sq, alpha**2),
     )
+
+    tau = next_memory(old.tau, old.mean_delta, old.mean_delta_sq)
+    if old.mean_grad_sq is not None:
+        surprised = is_outlier(grad, new.mean_grad, new.mean_grad_sq)
+        surprised |= is_outlier(alpha, new.mean_alpha, new.mean_alpha_sq)
+        tau = jnp.where(surprised, FRESH_MEMORY, tau)
+    new = new._replace(tau=after(weight, jnp.clip(tau, *MEMORY_RANGE)))
 
     direction = grad
     if old.gamma_top is not None:
         gamma = mixing_weight(old.gamma_top, old.gamma_bottom, gamma_cap)
         direction = reduce_variance(grad, new.mean_grad, gamma)
-        top, bottom = mixing_evidence(grad, old.last_grad, new.mean_grad)
+        top, bottom = mixing_evidence(grad, change, new.mean_grad)
         new = new._replace(
-            gamma_top=track(old.gamma_top, top), gamma_bottom=track(old.gamma_bottom, bottom)
+            gamma_top=after(direction, track(old.gamma_top, top)),
+            gamma_bottom=after(direction, track(old.gamma_bottom, bottom)),
         )
 
-    delta = -secant_step_size(new, eps, centered) * direction
+    delta = -secant_step_size(new, eps, centered) * after(new.tau, direction)
     if old.adagrad_sum is not None:
         new = new._replace(adagrad_sum=old.adagrad_sum + direction**2)
         delta = delta / adagrad_divisor(new.adagrad_sum)
 
-    tau = next_memory(old.tau, old.mean_delta, old.mean_delta_sq)
-    if old.mean_grad_sq is not None:
-        surprised = is_outlier(grad, new.mean_grad, new.mean_grad_sq)
-        surprised |= is_outlier(change, new.mean_alpha, new.mean_alpha_sq)
-        tau = jnp.where(surprised, FRESH_MEMORY, tau)
-
     return delta, new._replace(
         mean_delta=track(old.mean_delta, delta),
         mean_delta_sq=track(old.mean_delta_sq, delta**2),
-        mean_alpha_delta=track(old.mean_alpha_delta, change * delta),
-        tau=jnp.clip(tau, *MEMORY_RANGE),
-        last_grad=None if old.last_grad is None else grad,
+        mean_alpha_delta=track(old.mean_alpha_delta, alpha * delta),
         last_delta=None if old.last_delta is None else delta,
     )

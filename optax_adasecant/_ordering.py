@@ -1,0 +1,38 @@
+"""Dependencies that change no value, only the order in which XLA runs its loops.
+
+On CPU, XLA gives each output a loop of its own and starts on every leaf at once. It then copies
+any array that one loop overwrites while another may still read it, and holds every leaf's
+temporaries together. `lax.optimization_barrier` is no help: it is dropped before that stage.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+# Smaller leaves stay in cache anyway, and gain from running side by side.
+LARGE_LEAF = 2**16
+
+
+def after(earlier: Array | None, x: Array) -> Array:
+    """`x`, but only once `earlier` is computed. XLA keeps the comparison; LLVM folds it away."""
+    return x if earlier is None else jnp.where(earlier < -jnp.inf, 0, x)
+
+
+class Queue:
+    """Makes large leaves take turns on a CPU, so that they share the cache and the temporaries."""
+
+    def __init__(self) -> None:
+        self._last: Array | None = None
+
+    def wait(self, leaf: Array, x: Array) -> Array:
+        """`x`, once the leaf before this one is done."""
+        return after(self._last, x) if _takes_turns(leaf) else x
+
+    def done(self, result: Array) -> None:
+        if _takes_turns(result):
+            self._last = result[(0,) * result.ndim]
+
+
+def _takes_turns(leaf: Array) -> bool:
+    on_one_cpu = jax.default_backend() == "cpu" and jax.typeof(leaf).sharding.mesh.empty
+    return on_one_cpu and leaf.size >= LARGE_LEAF
