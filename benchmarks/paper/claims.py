@@ -1,0 +1,116 @@
+"""The ablation, and the experiments on the paper's claims about its stages."""
+
+import jax
+import numpy as np
+
+from benchmarks.paper import variance
+from benchmarks.paper.experiments import enter
+from benchmarks.paper.lab import Lab
+from benchmarks.paper.presets import Preset
+from benchmarks.paper.runs import Curve, Point, Run
+from benchmarks.results import rounded
+from optax_adasecant.training import loop
+
+STAGES = {
+    "No block normalisation": "no_block_normalization",
+    "No variance reduction": "no_variance_reduction",
+    "No outlier detection": "no_outlier_detection",
+    "No Adagrad": "no_adagrad",
+    "Eq 14": "centered",
+    "Exact curvature": "exact_curvature",
+}
+DEFAULT_KNOBS = {"eps": 1e-6, "gamma_cap": 1.8}
+SWEEPS = {"eps": (1e-10, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-2), "gamma_cap": (0.6, 1.8, 5.4)}
+INPUT_SCALES = (0.01, 1.0, 100.0)
+NOISY_BATCH = 10
+NOISY_EPOCHS = 0.4
+
+
+def ablate(lab: Lab, preset: Preset) -> dict[str, list[Point]]:
+    """Each seed's last scores, with each stage changed in turn."""
+    return {name: _last(lab, preset, _run(preset, name)) for name in ("Defaults", *STAGES)}
+
+
+def sweep(lab: Lab, preset: Preset, knob: str) -> dict[float, list[Point]]:
+    """Claim (e): each seed's last scores, at each value of a hyperparameter."""
+    return {value: _last(lab, preset, _with(preset, knob, value)) for value in SWEEPS[knob]}
+
+
+def input_scales(lab: Lab, preset: Preset) -> dict[str, list[Point]]:
+    """Claim (b): the first seed's last scores at each of `INPUT_SCALES`."""
+    return {
+        name: [
+            lab.curve(_run(preset, name).but(input_scale=scale), [preset.ablation_epochs])[0]
+            for scale in INPUT_SCALES
+        ]
+        for name in ("Defaults", "No block normalisation")
+    }
+
+
+def depth(lab: Lab, preset: Preset) -> dict[str, list[Point]]:
+    """Claim (b): the last scores on each deep net."""
+    return {
+        "Defaults": [enter(lab, contest, "adasecant").curve[-1] for contest in preset.deep],
+        "No block normalisation": [
+            lab.curve(Run(contest.net, "no_block_normalization"), [contest.epochs])[0]
+            for contest in preset.deep
+        ],
+    }
+
+
+def variance_cut(lab: Lab, preset: Preset) -> dict[str, float]:
+    """Claim (c): the gradient's variance over an epoch, at the weights of a trained net."""
+    run = _run(preset, "Defaults")
+
+    def measure() -> dict[str, float | None]:
+        model, probe = lab.trainer.model(run.net, run.seed), variance.probe()
+        params = jax.tree.map(jax.numpy.copy, lab.state(run, preset.ablation_epochs).params)
+        state, _ = loop.make_train_epoch(model, probe, run.batch)(
+            loop.init_state(model, probe)._replace(params=params),
+            lab.trainer.split("train", 1.0, None),
+            jax.random.key(run.seed),
+        )
+        return {name: rounded(x) for name, x in variance.summarize(state.opt_state).items()}
+
+    return lab.saved(run.net, f"{run} variance at epoch {preset.ablation_epochs}", measure)
+
+
+def noisy_gradients(lab: Lab, preset: Preset) -> dict[str, list[float]]:
+    """Claim (c): each seed's NLL after a short run on small batches."""
+    caps = {"Defaults": DEFAULT_KNOBS["gamma_cap"], "No variance reduction": 0}
+    runs = {name: _with(preset, "gamma_cap", cap) for name, cap in caps.items()}
+    return {
+        name: [
+            lab.screen(run.but(batch=NOISY_BATCH, seed=seed), NOISY_EPOCHS) for seed in preset.seeds
+        ]
+        for name, run in runs.items()
+    }
+
+
+def steadiness(lab: Lab, preset: Preset) -> dict[str, list[Curve]]:
+    """Claim (d): each seed's curve, scored after every epoch."""
+    epochs = list(range(1, preset.steadiness_epochs + 1))
+    return {
+        name: [lab.curve(_run(preset, name).but(seed=seed), epochs) for seed in preset.seeds]
+        for name in ("Defaults", "No outlier detection")
+    }
+
+
+def jitter(curve: Curve) -> float:
+    """The RMS distance of log NLL from a parabola in log epoch: about a fraction of the NLL."""
+    epochs, nll = np.log([(point.epoch, point.train_nll) for point in curve]).T
+    return float(np.std(nll - np.polyval(np.polyfit(epochs, nll, 2), epochs)))
+
+
+def _run(preset: Preset, name: str) -> Run:
+    if name == "Defaults":
+        return Run(preset.ablation_net, "adasecant", DEFAULT_KNOBS)
+    return Run(preset.ablation_net, STAGES[name])
+
+
+def _with(preset: Preset, knob: str, value: float) -> Run:
+    return Run(preset.ablation_net, "adasecant", DEFAULT_KNOBS | {knob: value})
+
+
+def _last(lab: Lab, preset: Preset, run: Run) -> list[Point]:
+    return [lab.curve(run.but(seed=seed), [preset.ablation_epochs])[0] for seed in preset.seeds]

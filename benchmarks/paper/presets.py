@@ -1,0 +1,92 @@
+"""How large each experiment is."""
+
+import dataclasses
+from pathlib import Path
+from typing import Literal
+
+from benchmarks.paper.runs import Net
+from benchmarks.paper.search import Screening
+
+PresetName = Literal["quick", "one-core", "full"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Contest:
+    """Every optimizer on one net."""
+
+    net: Net
+    screening: Screening
+    epochs: int
+    longer: dict[str, int] = dataclasses.field(default_factory=dict)
+    """The methods that train for more than `epochs`."""
+
+    def epochs_of(self, method: str) -> int:
+        return self.longer.get(method, self.epochs)
+
+
+@dataclasses.dataclass(frozen=True)
+class Preset:
+    """Sizes of nets, and lengths of runs in epochs."""
+
+    shallow: Contest
+    deep: tuple[Contest, ...]
+    target_epoch: int
+    single_change_epochs: int
+    """For the runs that take one of the authors' settings at a time."""
+    large_batch_epochs: int
+    ablation_net: Net
+    ablation_epochs: int
+    steadiness_epochs: int
+    seeds: tuple[int, ...]
+    """For the ablation and the claims. The figures have one seed."""
+    results: Path
+    images: Path
+
+
+_ROOT = Path(__file__).parents[2]
+_PAPER = Net(2, 240, 5)
+_SMALL = Net(2, 48, 3)
+_THIN = Net(16, 32, 2, hidden_keep=0.95)
+_THIN_WIDENED = dataclasses.replace(_THIN, widened_init=True)
+
+PRESETS: dict[PresetName, Preset] = {
+    "quick": Preset(
+        shallow=Contest(_SMALL, Screening(0.1, 1), epochs=3),
+        deep=(Contest(_THIN_WIDENED, Screening(0.1, 1), epochs=3),),
+        target_epoch=3,
+        single_change_epochs=1,
+        large_batch_epochs=3,
+        ablation_net=_SMALL,
+        ablation_epochs=3,
+        steadiness_epochs=5,
+        seeds=(0,),
+        results=Path("runs/paper-quick"),
+        images=Path("runs/paper-quick"),
+    ),
+    "one-core": Preset(
+        shallow=Contest(_PAPER, Screening(0.2, 5), epochs=100, longer={"adasecant": 350}),
+        deep=tuple(Contest(net, Screening(1, 3), epochs=20) for net in (_THIN, _THIN_WIDENED)),
+        target_epoch=50,
+        single_change_epochs=5,
+        large_batch_epochs=50,
+        ablation_net=_SMALL,
+        ablation_epochs=5,
+        steadiness_epochs=12,
+        seeds=(0, 1, 2),
+        results=_ROOT / "benchmarks/paper/results",
+        images=_ROOT / "docs/images",
+    ),
+    "full": Preset(
+        shallow=Contest(_PAPER, Screening(10, 100), epochs=350),
+        deep=(Contest(Net(16, 240, 5, hidden_keep=0.9), Screening(5, 30), epochs=100),),
+        target_epoch=50,
+        single_change_epochs=50,
+        large_batch_epochs=350,
+        ablation_net=_PAPER,
+        ablation_epochs=50,
+        steadiness_epochs=50,
+        seeds=(0, 1, 2),
+        results=Path("runs/paper-full"),
+        images=Path("runs/paper-full"),
+    ),
+}
