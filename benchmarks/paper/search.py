@@ -10,12 +10,17 @@ from benchmarks.paper.lab import Lab
 from benchmarks.paper.methods import GRIDS
 from benchmarks.paper.runs import Net, Run
 
+CONSTANT_RATE = ("rmsprop", "adam")
+
 
 class Screening(NamedTuple):
-    """The lengths of the short runs, in epochs."""
+    """The lengths of the short runs, in epochs, and how their winner is picked."""
 
     everyone: float
     finalists: float
+    slack: float = 0.0
+    """A rate that never decays is lowered for as long as its NLL stays within this share of the
+    best. The winner of a short run stalls on its own noise in a much longer one."""
 
 
 def descend(loss: Callable[[int], float], start: int, size: int) -> int:
@@ -46,4 +51,8 @@ def tune(lab: Lab, net: Net, method: str, screening: Screening, epochs: int) -> 
     bar = tqdm(places, desc=f"{net} screening {method}", leave=False, disable=None)
     row, start = min(bar, key=lambda place: loss(place[0][place[1]], screening.everyone))
     best = descend(lambda index: loss(row[index], screening.finalists), start, len(row))
+    if screening.slack and method in CONSTANT_RATE:
+        bound = (1 + screening.slack) * loss(row[best], screening.finalists)
+        while best > 0 and loss(row[best - 1], screening.finalists) <= bound:
+            best -= 1
     return run_for(row[best], epochs)

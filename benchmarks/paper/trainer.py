@@ -19,7 +19,7 @@ from optax_adasecant.training.placement import Placement
 
 
 class Trainer:
-    """Trains on one data set: with the library alone, or with the kernels of `sparse` and `fused`."""
+    """Trains on one data set, optionally with the kernels of `sparse` and `fused`."""
 
     def __init__(self, data: Dataset, skip_zeros: bool = False, fuse: bool = False) -> None:
         self.data = data
