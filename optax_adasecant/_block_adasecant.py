@@ -1,63 +1,50 @@
-"""Block Adasecant, our extension: one long secant per block."""
+"""Block Adasecant, our extension: one long secant for each block."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import optax
+from jax.typing import ArrayLike
 
-from optax_adasecant._blocks import Blocks, Layout
-from optax_adasecant._numerics import blend_rms, ratio, root, unbiased_weight
-from optax_adasecant._trainable import on_trainable_leaves
-
-
-class SecantStepState(NamedTuple):
-    count: jax.Array
-    anchor: optax.Params
-    step_size: Any
-    grad_rms: Any
-    slope_rms: Any
-    inner_state: optax.OptState
+from optax_adasecant._blocks import StackedAxes
+from optax_adasecant._moments import scale_by_moments
+from optax_adasecant._secant_step import follow_chords
 
 
 def block_adasecant(
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,
-    weight_decay: float | None = None,
-    weight_decay_mask: Any = None,
+    weight_decay: optax.ScalarOrSchedule | None = None,
+    weight_decay_mask: Any | Callable[[optax.Params], Any] = None,
+    max_step: ArrayLike | None = None,
+    orthogonalize: Any | Callable[[optax.Params], Any] = False,
+    low_memory: bool = False,
+    stacked_axes: StackedAxes = None,
 ) -> optax.GradientTransformationExtraArgs:
-    """An Adam-like direction whose step size each block finds along its chord."""
-    direction = optax.scale_by_adam(b2=0.99, nesterov=True)
-    if weight_decay is not None:
-        decay = optax.add_decayed_weights(weight_decay, weight_decay_mask)
-        direction = optax.chain(direction, decay)
+    """An Adam-like optimizer in which each array finds its own step size. Not in any paper.
 
-    def init(params: optax.Params) -> SecantStepState:
-        zeros, count = Blocks.of(params).zeros, jnp.zeros([], jnp.int32)
-        anchor = jax.tree.map(jnp.copy, params)
-        return SecantStepState(count, anchor, zeros(), zeros(), zeros(), direction.init(params))
+    It needs no schedule, step count or loss value, and the parameters that you hold are the ones
+    to evaluate. `update` needs `params`.
 
-    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, SecantStepState]:
-        blocks, count = Blocks.of(params), state.count + 1
-        step = count.astype(blocks.dtype)
-        weight, calm = unbiased_weight(0.99, step), (1 + step / 100) ** -0.5
-        grads, thetas, anchors = map(blocks.leaves, (updates, params, state.anchor))
-        grad_rms = blend_rms(state.grad_rms, blocks.pack(blocks.map(Layout.rms, grads)), weight)
-        grads = list(map(ratio, grads, blocks.unpack(grad_rms)))
-        chords = list(map(jnp.subtract, thetas, anchors))
-        slope = blocks.pack(
-            blocks.map(lambda b, g, c: -ratio(b.mean(g * c), root(b.mean(c * c))), grads, chords)
-        )
-        slope_rms = blend_rms(state.slope_rms, slope, weight)
-        size = blocks.pack(blocks.map(Layout.rms, thetas))
-        rate = jnp.where(count == 1, jnp.where(size > 0, 0.01 * size, 1e-4), state.step_size)
-        rate *= jnp.exp(0.07 * calm * (jnp.clip(ratio(slope, slope_rms), -2, 2) + 0.3))
-        rate = jnp.minimum(rate, jnp.maximum(0.1 * calm * size, 1e-4))
-        tree = blocks.treedef.unflatten
-        steps, inner = direction.update(tree(grads), state.inner_state, params)
-        steps = tree(map(jnp.multiply, blocks.leaves(steps), blocks.unpack(rate)))
-        anchor = tree(a + c / (10 + step) for a, c in zip(anchors, chords, strict=True))
-        return steps, SecantStepState(count, anchor, rate, grad_rms, slope_rms, inner)
+    Args:
+        learning_rate: A multiplier on the steps that the rule proposes, or a schedule of them.
+        weight_decay: Decoupled decay, multiplied by the step size that each block has found, as
+            AdamW's is by its rate. AdamW's values carry over.
+        weight_decay_mask: A tree of booleans, or a function that returns one: True to decay.
+        max_step: If set, no element moves further than this in one update.
+        orthogonalize: Orthogonalise the direction of every matrix, as Muon does. A tree of
+            booleans, or a function that returns one, picks some of them.
+        low_memory: Keep 7 bytes of state for each parameter in place of 12.
+        stacked_axes: The axes along which arrays stack several layers, each a block of its own.
 
-    rule = optax.GradientTransformation(init, update)
-    return on_trainable_leaves(optax.chain(rule, optax.scale_by_learning_rate(learning_rate)))
+    Example:
+        >>> optimizer = block_adasecant()
+        >>> params = jnp.array([1.0, 2.0])
+        >>> updates, state = optimizer.update(2 * params, optimizer.init(params), params)
+        >>> bool(jnp.all(optax.apply_updates(params, updates) < params))
+        True
+    """
+    direction = scale_by_moments(orthogonalize, low_memory, stacked_axes)
+    return follow_chords(
+        direction, learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
+    )

@@ -12,7 +12,9 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
+from jax.sharding import PartitionSpec
 
 from optax_adasecant._numerics import ratio, root
 
@@ -41,9 +43,21 @@ class Layout:
     def block_size(self) -> int:
         return math.prod(self.shape[axis] for axis in self.inner)
 
+    @property
+    def is_matrix(self) -> bool:
+        """Whether a block has several rows and columns; its last axis indexes the columns."""
+        return bool(self.inner) and 1 < self.shape[self.inner[-1]] < self.block_size
+
+    def sum(self, x: Array) -> Array:
+        """Each block's sum, shaped to broadcast against `x`."""
+        return jnp.sum(x, self.inner, keepdims=True)
+
     def mean(self, x: Array) -> Array:
-        """Each block's mean, shaped to broadcast against `x`."""
-        return jnp.sum(x, self.inner, keepdims=True) / max(self.block_size, 1)
+        return self.sum(x) / max(self.block_size, 1)
+
+    def mean_abs(self, x: Array) -> Array:
+        """Each block's mean magnitude: a size that takes one pass and cannot overflow."""
+        return self.sum(jnp.abs(x) * (1 / max(self.block_size, 1)))
 
     def rms(self, x: Array) -> Array:
         """Each block's root mean square, at any scale that the dtype can hold."""
@@ -62,7 +76,7 @@ class Blocks:
     @classmethod
     def of(cls, tree: Any, stacked_axes: StackedAxes = None) -> Self:
         leaves, treedef = jax.tree.flatten(tree)
-        axes = _axes_per_leaf(tree, stacked_axes) if leaves else []
+        axes = _per_leaf(tree, stacked_axes, "stacked_axes", _names_axes) if leaves else []
         layouts = tuple(_layout(x.shape, named) for x, named in zip(leaves, axes, strict=True))
         return cls(treedef, layouts, tuple(x.dtype for x in leaves))
 
@@ -79,10 +93,20 @@ class Blocks:
         """A per-block vector of zeros; None if it would be empty, as Orbax cannot save that."""
         return jnp.zeros(self.count, self.dtype) if self.count else None
 
+    def sizes(self) -> Array:
+        """A per-block vector of element counts, in which an empty block counts as 1."""
+        sizes = [max(layout.block_size, 1) for layout in self.layouts]
+        layers = [math.prod(layout.stack_shape) for layout in self.layouts]
+        return jnp.asarray(np.repeat(sizes, layers).astype(self.dtype))
+
     def leaves(self, tree: Any) -> list[Array]:
         """The leaves of a tree like this one, in its dtypes."""
         pairs = zip(self.treedef.flatten_up_to(tree), self.dtypes, strict=True)
         return [x.astype(dtype) for x, dtype in pairs]
+
+    def flags(self, mask: Any, params: Any) -> list[Any]:
+        """Each leaf's entry in a mask: a prefix of the tree, or a function that returns one."""
+        return _per_leaf(params, mask, "The mask", lambda node: node is None)
 
     def map(self, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
         """Calls `function(layout, *values)` for each leaf."""
@@ -90,7 +114,8 @@ class Blocks:
 
     def pack(self, values: Sequence[Array]) -> Array:
         """Joins each leaf's per-block values into one vector."""
-        return jnp.concatenate([_replicated(x).astype(self.dtype).ravel() for x in values])
+        whole = (resharded(x, PartitionSpec()) for x in values)
+        return jnp.concatenate([x.astype(self.dtype).ravel() for x in whole])
 
     def unpack(self, vector: Array) -> list[Array]:
         """Undoes `pack`: each leaf's values, shaped to broadcast against it."""
@@ -103,12 +128,12 @@ class Blocks:
         return values
 
 
-def _replicated(x: Array) -> Array:
-    """Gathers values that explicit mesh axes have split along a stacked axis."""
+def resharded(x: Array, spec: PartitionSpec) -> Array:
+    """Moves `x` between explicit mesh axes. On automatic ones the compiler does that itself."""
     sharding = jax.typeof(x).sharding
-    if not any(sharding.spec):
+    if not any(sharding.spec) and not any(spec):
         return x
-    return jax.sharding.reshard(x, sharding.update(spec=jax.sharding.PartitionSpec()))
+    return jax.sharding.reshard(x, sharding.update(spec=spec))
 
 
 def _names_axes(node: Any) -> bool:
@@ -116,16 +141,16 @@ def _names_axes(node: Any) -> bool:
     return node is None or isinstance(node, int) or is_tuple
 
 
-def _axes_per_leaf(tree: Any, stacked_axes: StackedAxes) -> list[Any]:
-    # An Equinox module is callable, but there it is the tree of axes itself.
-    if callable(stacked_axes) and jax.tree_util.all_leaves([stacked_axes]):
-        stacked_axes = stacked_axes(tree)
-    named, prefix = jax.tree.flatten(stacked_axes, is_leaf=_names_axes)
+def _per_leaf(tree: Any, option: Any, name: str, is_value: Callable[[Any], bool]) -> list[Any]:
+    # An Equinox module is callable, but there it is the tree of values itself.
+    if callable(option) and jax.tree_util.all_leaves([option]):
+        option = option(tree)
+    values, prefix = jax.tree.flatten(option, is_leaf=is_value)
     try:
         subtrees = prefix.flatten_up_to(tree)
     except ValueError as error:
-        raise ValueError(f"stacked_axes is not a prefix of the parameters: {error}") from error
-    return [axes for axes, sub in zip(named, subtrees, strict=True) for _ in jax.tree.leaves(sub)]
+        raise ValueError(f"{name} is not a prefix of the parameters: {error}") from error
+    return [x for x, sub in zip(values, subtrees, strict=True) for _ in jax.tree.leaves(sub)]
 
 
 def _layout(shape: tuple[int, ...], named: Any) -> Layout:

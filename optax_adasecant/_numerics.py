@@ -16,7 +16,12 @@ def ratio(top: Array, bottom: Array) -> Array:
 def _ratio_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     # The stock rule squares the denominator, which underflows long before the ratio does.
     result = ratio(*primals)
-    return result, (tangents[0] - result * tangents[1]) * ratio(jnp.ones_like(result), primals[1])
+    return result, (tangents[0] - result * tangents[1]) * reciprocal(primals[1])
+
+
+def reciprocal(x: Array) -> Array:
+    """`1 / x`, and 0 at 0."""
+    return ratio(jnp.ones_like(x), x)
 
 
 @jax.custom_jvp
@@ -46,3 +51,8 @@ def unbiased_weight(decay: ArrayLike, step: Array) -> Array:
     """The `blend` weight of a bias-corrected moving average at step 1, 2, …"""
     decay = jnp.asarray(decay, step.dtype)
     return jnp.where(step <= 1, 1, (1 - decay) / (1 - decay**step))
+
+
+def growing_weight(age: Array, growth: float) -> Array:
+    """The `blend` weight of a memory that gains a step for every `growth`, up to 1,000."""
+    return 1 / jnp.minimum(1 + age / growth, 1000)

@@ -55,14 +55,14 @@ def read_text(path: Path) -> bytes:
     return text
 
 
-def _passages(tokens: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+def passages(tokens: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Cuts the tokens into passages and holds out every tenth, so that no window is in both."""
-    passages = tokens[: len(tokens) // length * length].reshape(-1, length)
-    held_out = np.arange(len(passages)) % 10 == 0
-    return passages[~held_out], passages[held_out]
+    cut = tokens[: len(tokens) // length * length].reshape(-1, length)
+    held_out = np.arange(len(cut)) % 10 == 0
+    return cut[~held_out], cut[held_out]
 
 
-def _sample(rows: np.ndarray, count: int) -> np.ndarray:
+def sample(rows: np.ndarray, count: int) -> np.ndarray:
     return np.random.default_rng(0).permutation(rows)[:count]
 
 
@@ -70,9 +70,9 @@ def next_bytes(text: bytes, context: int) -> tuple[Rows, Rows]:
     """Windows of text, each with the same window moved on by one byte."""
     train, held_out = (
         sliding_window_view(part, context + 1, axis=1)[:, ::7].reshape(-1, context + 1)
-        for part in _passages(np.frombuffer(text, np.uint8).astype(np.int32), PASSAGE_BYTES)
+        for part in passages(np.frombuffer(text, np.uint8).astype(np.int32), PASSAGE_BYTES)
     )
-    held_out = _sample(held_out, 512)
+    held_out = sample(held_out, 512)
     return Rows(train[:, :-1], train[:, 1:]), Rows(held_out[:, :-1], held_out[:, 1:])
 
 
@@ -84,10 +84,10 @@ def word_pairs(text: bytes, vocabulary: int, decoys: int = 4) -> tuple[Rows, Row
     tokens = np.array([index[word] for word in words if word in index], np.int32)
     random = np.random.default_rng(0)
 
-    def rows(passages: np.ndarray) -> Rows:
-        pairs = sliding_window_view(passages, 2, axis=1).reshape(-1, 2)
+    def rows(part: np.ndarray) -> Rows:
+        pairs = sliding_window_view(part, 2, axis=1).reshape(-1, 2)
         inputs = np.hstack([pairs, random.choice(tokens, (len(pairs), decoys))])
         return Rows(inputs, np.zeros(len(inputs), np.int32))
 
-    train, held_out = _passages(tokens, 128)
+    train, held_out = passages(tokens, 128)
     return rows(train), rows(held_out)

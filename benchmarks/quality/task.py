@@ -11,8 +11,6 @@ import optax
 from flax import nnx
 from jax import Array
 
-CHECKPOINTS = 20
-
 
 def cross_entropy(logits: Array, labels: Array) -> Array:
     return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
@@ -46,6 +44,7 @@ class Task:
     constrain: Callable[[Any], None] = lambda model: None  # edits the model after each step
     weight_decay: float = 0.0  # on matrices, in AdamW's units
     grid_centre: float = 1e-2  # where the tuned peers' sweeps start
+    checkpoints: int = 20  # how many times a run is scored
 
 
 class Method(NamedTuple):
@@ -65,8 +64,8 @@ class Trainer:
     """Compiles a task and a method once, to run at any rate and seed."""
 
     def __init__(self, task: Task, method: Callable[[Any], Method]) -> None:
-        if task.steps % CHECKPOINTS:
-            raise ValueError(f"steps must be a multiple of {CHECKPOINTS}, got {task.steps}")
+        if task.steps % task.checkpoints:
+            raise ValueError(f"steps must be a multiple of {task.checkpoints}, got {task.steps}")
         self.task, self.method = task, method
         self.graph = nnx.graphdef(task.model(nnx.Rngs(0)))
         self.train, self.scored = jax.device_put((task.train, task.held_out or task.train))
@@ -77,10 +76,14 @@ class Trainer:
     def __call__(self, rate: Any, seed: int) -> Run:
         carry, rest = self._begin(rate, seed)
         losses, params = [], None
-        for key in jax.random.split(jax.random.key(seed), CHECKPOINTS):
+        for key in jax.random.split(jax.random.key(seed), self.task.checkpoints):
             carry, params = self._advance(carry, rest, self.train, rate, key)
             losses.append(float(self._score(params, rest, self.scored, None)))
         return Run(losses, params, carry[1])
+
+    def untrained_loss(self) -> float:
+        _, params, rest = nnx.split(self.task.model(nnx.Rngs(0)), nnx.Param, ...)
+        return float(self._score(params, rest, self.scored, None))
 
     def seconds(self, rate: Any) -> float:
         """The wall-clock time of a run, without compiling or scoring.
@@ -93,7 +96,7 @@ class Trainer:
             start = time.perf_counter()
             carry, _ = jax.block_until_ready(self._advance(carry, rest, self.train, rate, key))
             times.append(time.perf_counter() - start)
-        return CHECKPOINTS * min(times)
+        return self.task.checkpoints * min(times)
 
     def _begin(self, rate: Any, seed: int) -> tuple[Any, Any]:
         _, params, rest = nnx.split(self.task.model(nnx.Rngs(seed)), nnx.Param, ...)
@@ -106,7 +109,7 @@ class Trainer:
 
     def _steps(self, carry: Any, rest: Any, rows: Rows, rate: Any, key: Array) -> tuple[Any, Any]:
         optimizer, evaluated = self.method(rate)
-        steps, size = self.task.steps // CHECKPOINTS, self.task.batch_size
+        steps, size = self.task.steps // self.task.checkpoints, self.task.batch_size
         order, noise = jax.random.split(key)
         picks = jax.random.randint(order, (steps, size), 0, len(rows.inputs)) if size else None
 

@@ -1,0 +1,90 @@
+"""One check at real size: fine-tuning the pretrained distilgpt2, of 82 million parameters."""
+
+import statistics
+from pathlib import Path
+
+import jax
+import numpy as np
+import optax
+from flax import nnx
+from huggingface_hub import hf_hub_download
+from jax import Array
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from benchmarks.quality import data, methods
+from benchmarks.quality.models import attend
+from benchmarks.quality.sweep import SEEDS, Curve, final
+from benchmarks.quality.task import Method, Rows, Task, Trainer
+from benchmarks.results import Results, rounded
+
+MODEL = "distilbert/distilgpt2"
+LAYERS, HEADS = 6, 12
+CONTEXT = 64
+ADAMW_RATES = (3e-5, 1e-4, 3e-4)
+
+
+class Gpt2(nnx.Module):
+    """GPT-2 without dropout, on weights named as in its published checkpoint."""
+
+    def __init__(self, weights: dict[str, np.ndarray]) -> None:
+        self.weights = nnx.Param(weights)
+
+    def __call__(self, tokens: Array) -> Array:
+        weights = self.weights.get_value()
+
+        def norm(name: str, x: Array) -> Array:
+            x = jax.nn.standardize(x, epsilon=1e-5)
+            return x * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+        def dense(name: str, x: Array) -> Array:
+            return x @ weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+        x = weights["wte.weight"][tokens] + weights["wpe.weight"][: tokens.shape[1]]
+        for layer in (f"h.{number}" for number in range(LAYERS)):
+            packed = dense(f"{layer}.attn.c_attn", norm(f"{layer}.ln_1", x))
+            x += dense(f"{layer}.attn.c_proj", attend(packed, HEADS))
+            hidden = dense(f"{layer}.mlp.c_fc", norm(f"{layer}.ln_2", x))
+            x += dense(f"{layer}.mlp.c_proj", jax.nn.gelu(hidden))
+        return norm("ln_f", x) @ weights["wte.weight"].T
+
+
+def fine_tuning(text: Path) -> Task:
+    stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
+    weights = {
+        name.removeprefix("transformer."): array
+        for name, array in stored.items()
+        if not name.endswith(".attn.bias")  # the causal mask, not a parameter
+    }
+    words = data.read_text(text).decode(errors="replace")
+    tokens = np.array(Tokenizer.from_pretrained(MODEL).compile().encode(words).ids, np.int32)
+    train, held_out = data.passages(tokens, CONTEXT + 1)
+    rows = (Rows(x[:, :-1], x[:, 1:]) for x in (train, data.sample(held_out, 64)))
+    return Task(lambda rngs: Gpt2(weights), *rows, steps=150, batch_size=2, checkpoints=1)
+
+
+def measure(text: Path, results: Results, names: tuple[str, ...] = ("adamw", "block")) -> None:
+    """AdamW at three rates, its best and ours on every seed."""
+    task = fine_tuning(text)
+    adamw = Trainer(
+        task,
+        lambda rate: Method(optax.adamw(methods.warm_up_and_decay(task, rate), weight_decay=0)),
+    )
+    ours = Trainer(task, lambda rate: methods.OURS["block"](task))
+
+    def run(name: str, train: Trainer, rate: float, seed: int) -> Curve:
+        return results.get(f"{name} seed {seed}", lambda: [*map(rounded, train(rate, seed).losses)])
+
+    def run_adamw(rate: float, seed: int = SEEDS[0]) -> Curve:
+        return run(f"adamw {rate:.0e}", adamw, rate, seed)
+
+    results.get("pretrained", lambda: rounded(adamw.untrained_loss()))
+    if "adamw" in names:
+        best = min(ADAMW_RATES, key=lambda rate: final(run_adamw(rate)))
+        results.get(
+            "best adamw", lambda: statistics.fmean(final(run_adamw(best, s)) for s in SEEDS)
+        )
+    if "block" in names:
+        results.get(
+            "block", lambda: statistics.fmean(final(run("block", ours, 0, s)) for s in SEEDS)
+        )

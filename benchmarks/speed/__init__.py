@@ -1,0 +1,1 @@
+"""What an update costs in time and memory, beside Adam's."""

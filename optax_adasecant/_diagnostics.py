@@ -1,0 +1,90 @@
+"""What the optimizers are doing, read from their state."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from optax_adasecant import _adasecant_rule as published
+from optax_adasecant import _secant_rule as secant
+from optax_adasecant._adasecant import ScaleByAdasecantState, per_leaf
+from optax_adasecant._blocks import Blocks, Layout, StackedAxes
+from optax_adasecant._secant_step import SecantStepState
+
+
+class Diagnostics(NamedTuple):
+    """Each field is a tree like the parameters, with one number for each block."""
+
+    step_size: Any  # what multiplies the direction, before `learning_rate`
+    gamma: Any  # the weight of the past beside the present gradient
+    tau: Any  # the memory's length in steps
+
+
+def diagnostics(state: optax.OptState, *, stacked_axes: StackedAxes = None) -> Diagnostics:
+    """Reads each block's step size, γ and τ. Works under `jit`.
+
+    Args:
+        state: The state of one of this library's optimizers, or of any chain or wrapper around one.
+        stacked_axes: As given to the optimizer. A stacked array then gets a number for each layer.
+
+    Example:
+        >>> optimizer = optax.chain(optax.clip_by_global_norm(1.0), block_adasecant())
+        >>> params = {"w": jnp.ones(3)}
+        >>> _, state = optimizer.update(params, optimizer.init(params), params)
+        >>> diagnostics(state).step_size["w"].shape
+        ()
+    """
+    found = [node for node in jax.tree.leaves(state, is_leaf=_is_ours) if _is_ours(node)]
+    if len(found) != 1:
+        raise ValueError(
+            f"state must hold exactly one optimizer of optax_adasecant, found {len(found)}; "
+            "from a partition, pass state.inner_states[label]"
+        )
+    if isinstance(found[0], SecantStepState):
+        blocks = Blocks.of(found[0].anchor, stacked_axes)
+        columns = _of_secant_step(blocks, found[0])
+    else:
+        blocks = Blocks.of(found[0].statistics.tau, stacked_axes)
+        columns = _of_adasecant(blocks, found[0])
+
+    def tree(values: Any) -> Any:
+        return blocks.treedef.unflatten(blocks.map(lambda b, x: x.reshape(b.stack_shape), values))
+
+    return Diagnostics(*map(tree, columns))
+
+
+def _is_ours(node: Any) -> bool:
+    return isinstance(node, SecantStepState | ScaleByAdasecantState)
+
+
+def _of_secant_step(blocks: Blocks, state: SecantStepState) -> list[list[Array]]:
+    memory = state.blocks
+    if not blocks.count:
+        return [[jnp.zeros(layout.stack_shape) for layout in blocks.layouts]] * 3
+    if memory.age.shape != (blocks.count,):
+        raise ValueError(
+            f"state has blocks of shape {memory.age.shape}, not ({blocks.count},): pass the "
+            "optimizer's stacked_axes, and use jax.vmap on the state of an ensemble"
+        )
+    vectors = memory.step_size, secant.extrapolation(memory), secant.chord_length(memory.age)
+    return [blocks.unpack(vector) for vector in vectors]
+
+
+def _of_adasecant(blocks: Blocks, state: ScaleByAdasecantState) -> list[list[Array]]:
+    def means(layout: Layout, stats: published.Statistics) -> tuple[Array, ...]:
+        cap, eps, centered = (x.astype(stats.tau.dtype) for x in state.settings)
+        step_size = published.secant_step_size(stats, eps, centered=False)
+        if stats.mean_alpha is not None:
+            eq_14 = published.secant_step_size(stats, eps, centered=True)
+            step_size = jnp.where(centered != 0, eq_14, step_size)
+        if stats.adagrad_sum is not None:
+            step_size /= published.adagrad_divisor(stats.adagrad_sum)
+        gamma = jnp.zeros_like(step_size)
+        if stats.gamma_top is not None:
+            gamma = published.mixing_weight(stats.gamma_top, stats.gamma_bottom, cap)
+        return tuple(map(layout.mean, (step_size, gamma, stats.tau)))
+
+    rows = blocks.map(means, per_leaf(state.statistics))
+    return [[row[field] for row in rows] for field in range(3)]
