@@ -1,6 +1,7 @@
 """The runs behind the paper's figures, and behind the gap between its curve and ours."""
 
 import dataclasses
+import math
 import statistics
 import time
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from benchmarks.results import rounded
 
 CONTENDERS = ("adasecant", "momentum", "rmsprop", "adagrad", "adadelta", "adam", "block_adasecant")
 AUTHORS_KNOBS = {"eps": 1e-7, "variance_reduction_start": 2000}
-TIMING_ROUNDS = 5
+TIMING_ROUNDS = 3
 TIMING_ROWS = 10_000
 
 # Scoring costs up to half as much as an epoch. The paper's plot is read at 10, 22, 50 and 100.
@@ -84,11 +85,12 @@ def _time_epochs(lab: Lab, runs: dict[str, Run]) -> dict[str, list[float | None]
     return seconds
 
 
-def gap_runs(preset: Preset) -> dict[str, tuple[Run, int]]:
-    """Our defaults, each difference from the authors' set-up in turn, and all of them at once."""
+def gap_runs(lab: Lab, preset: Preset) -> dict[str, tuple[Run, int]]:
+    """Our defaults, the authors' settings one at a time and together, and a decaying step."""
     default = Run(preset.shallow.net, "adasecant")
     rescaled = dataclasses.replace(default.net, rescale_inputs=True)
     short, long = preset.single_change_epochs, preset.target_epoch
+    steps = long * math.ceil(lab.training_rows() / default.batch)
 
     def one_knob(name: str) -> Run:
         neutral = {"eps": 1e-6, "variance_reduction_start": 0}
@@ -101,9 +103,10 @@ def gap_runs(preset: Preset) -> dict[str, tuple[Run, int]]:
         "Mixing from step 2,000": (one_knob("variance_reduction_start"), short),
         "Large first step": (default.but(method="large_first_step"), short),
         "The authors' three": (default.but(method="large_first_step", knobs=AUTHORS_KNOBS), long),
+        "Rate falling to 0": (default.but(method="decayed", knobs={"steps": steps}), long),
     }
 
 
 def gap(lab: Lab, preset: Preset) -> dict[str, Curve]:
-    runs = gap_runs(preset)
+    runs = gap_runs(lab, preset)
     return {name: lab.curve(run, scored_epochs(last)) for name, (run, last) in runs.items()}

@@ -36,6 +36,11 @@ def with_large_first_step(optimizer: optax.GradientTransformation) -> optax.Grad
     return optax.GradientTransformation(optimizer.init, update)
 
 
+def with_decay(optimizer: optax.GradientTransformation, steps: Any) -> optax.GradientTransformation:
+    """Does what a `learning_rate` that falls linearly from 1 to 0 over `steps` does."""
+    return optax.chain(optimizer, optax.scale_by_schedule(lambda step: 1 - step / steps))
+
+
 METHODS: dict[str, Callable[..., optax.GradientTransformation]] = {
     "adasecant": adasecant,
     "block_adasecant": block_adasecant,
@@ -51,10 +56,12 @@ METHODS: dict[str, Callable[..., optax.GradientTransformation]] = {
     "centered": functools.partial(adasecant, centered=True),
     "exact_curvature": functools.partial(adasecant, exact_curvature=True),
     "large_first_step": lambda **knobs: with_large_first_step(adasecant(**knobs)),
+    "decayed": lambda steps: with_decay(adasecant(), steps),
 }
 FUSED_METHODS = METHODS | {
     "adasecant": fused.adasecant,
     "large_first_step": lambda **knobs: with_large_first_step(fused.adasecant(**knobs)),
+    "decayed": lambda steps: with_decay(fused.adasecant(), steps),
 }
 
 

@@ -46,13 +46,12 @@ class Preset:
 _ROOT = Path(__file__).parents[2]
 _PAPER = Net(2, 240, 5)
 _SMALL = Net(2, 48, 3)
-_THIN = Net(16, 32, 2, hidden_keep=0.95)
-_THIN_WIDENED = dataclasses.replace(_THIN, widened_init=True)
+_THIN = Net(16, 32, 2, hidden_keep=0.95, widened_init=True)
 
 PRESETS: dict[PresetName, Preset] = {
     "quick": Preset(
         shallow=Contest(_SMALL, Screening(0.1, 1), epochs=3),
-        deep=(Contest(_THIN_WIDENED, Screening(0.1, 1), epochs=3),),
+        deep=(Contest(_THIN, Screening(0.1, 1), epochs=3),),
         target_epoch=3,
         single_change_epochs=1,
         large_batch_epochs=3,
@@ -65,10 +64,10 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "one-core": Preset(
         shallow=Contest(_PAPER, Screening(0.2, 5, slack=0.25), epochs=100, longer={"adasecant": 350}),
-        deep=(Contest(_THIN_WIDENED, Screening(0.4, 2), epochs=20),),
+        deep=(Contest(_THIN, Screening(0.4, 20), epochs=20),),
         target_epoch=50,
-        single_change_epochs=5,
-        large_batch_epochs=35,
+        single_change_epochs=3,
+        large_batch_epochs=22,
         ablation_net=_SMALL,
         ablation_epochs=3,
         steadiness_epochs=8,
@@ -81,7 +80,7 @@ PRESETS: dict[PresetName, Preset] = {
         deep=(Contest(Net(16, 240, 5, hidden_keep=0.9), Screening(5, 30), epochs=100),),
         target_epoch=50,
         single_change_epochs=50,
-        large_batch_epochs=350,
+        large_batch_epochs=220,
         ablation_net=_PAPER,
         ablation_epochs=50,
         steadiness_epochs=50,
