@@ -1,7 +1,9 @@
 """The published rule on one array. Equation numbers are those of arXiv:1412.7419."""
 
+import functools
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -79,6 +81,7 @@ def is_outlier(x: Array, mean: Array, mean_sq: Array) -> Array:
     return (x - mean) ** 2 > OUTLIER_DEVIATIONS**2 * jnp.maximum(mean_sq - mean**2, 0)
 
 
+@functools.partial(jax.jit, static_argnames="centered")  # traced once for each shape
 def advance(
     grad: Array,
     alpha: Array | None,

@@ -17,9 +17,9 @@ DIRECTION_SIZE = 0.3
 
 
 class CalibrationState(NamedTuple):
-    steps_seen: Array | None  # each block's updates with a direction that was not zero
-    direction_size: Array | None  # the running size of its direction
-    agreement: Array | None  # the running mean of the sign of ⟨gradient, direction⟩
+    steps_seen: Array  # each block's updates with a direction that was not zero
+    direction_size: Array  # the running size of its direction
+    agreement: Array  # the running mean of the sign of ⟨gradient, direction⟩
     direction_state: optax.OptState
 
 
@@ -74,7 +74,9 @@ def _calibrated(
         blocks = Blocks.of(updates, stacked_axes)
         grads, raw = blocks.leaves(updates), blocks.leaves(raw)
         size = blocks.pack(blocks.map(Layout.mean_abs, raw))
-        sign = jnp.sign(blocks.pack(blocks.map(lambda b, g, u: b.mean(g * u), grads, raw)))
+        product = blocks.pack(blocks.map(lambda layout, g, u: layout.sum(g * u), grads, raw))
+        # Unlike `jnp.sign`, this passes on an infinite gradient that the direction has hidden.
+        sign = ratio(product, jnp.abs(product))
 
         weight = jnp.where(sign == 0, 0, growing_weight(state.steps_seen, 1))
         direction_size = blend_rms(state.direction_size, size, weight)

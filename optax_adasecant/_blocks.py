@@ -40,6 +40,10 @@ class Layout:
         return tuple(self.shape[axis] for axis in self.stacked)
 
     @property
+    def broadcast_shape(self) -> tuple[int, ...]:
+        return tuple(n if axis in self.stacked else 1 for axis, n in enumerate(self.shape))
+
+    @property
     def block_size(self) -> int:
         return math.prod(self.shape[axis] for axis in self.inner)
 
@@ -56,8 +60,8 @@ class Layout:
         return self.sum(x) / max(self.block_size, 1)
 
     def mean_abs(self, x: Array) -> Array:
-        """Each block's mean magnitude: a size that takes one pass and cannot overflow."""
-        return self.sum(jnp.abs(x) * (1 / max(self.block_size, 1)))
+        """Each block's mean magnitude: a size that takes one pass and squares nothing."""
+        return self.mean(jnp.abs(x))
 
     def rms(self, x: Array) -> Array:
         """Each block's root mean square, at any scale that the dtype can hold."""
@@ -89,9 +93,9 @@ class Blocks:
         """The dtype of the per-block vectors: the widest of any leaf."""
         return max((jnp.dtype(jnp.float32), *self.dtypes), key=lambda dtype: dtype.itemsize)
 
-    def zeros(self) -> Array | None:
-        """A per-block vector of zeros; None if it would be empty, as Orbax cannot save that."""
-        return jnp.zeros(self.count, self.dtype) if self.count else None
+    def zeros(self) -> Array:
+        """A per-block vector of zeros. It is never empty, as Orbax cannot save that."""
+        return jnp.zeros(max(self.count, 1), self.dtype)
 
     def sizes(self) -> Array:
         """A per-block vector of element counts, in which an empty block counts as 1."""
@@ -126,6 +130,23 @@ class Blocks:
             values.append(jnp.expand_dims(part, layout.inner))
             start = end
         return values
+
+    def deal(self, *vectors: Array) -> list[list[Array]]:
+        """`unpack` for several vectors at once, with a list of values for each leaf.
+
+        A slice would put its offset into the loop that reads it. Gathered by a table of indices,
+        leaves of one shape get the same loop, which XLA compiles once.
+        """
+        table, hands, start = jnp.stack(vectors).ravel(), [], 0
+        for layout, dtype in zip(self.layouts, self.dtypes, strict=True):
+            end = start + math.prod(layout.stack_shape)
+            indices = np.add.outer(self.count * np.arange(len(vectors)), np.arange(start, end))
+            hand = table.at[indices.ravel()].get(
+                mode="promise_in_bounds", wrap_negative_indices=False
+            )
+            hands.append(list(hand.astype(dtype).reshape(len(vectors), *layout.broadcast_shape)))
+            start = end
+        return hands
 
 
 def resharded(x: Array, spec: PartitionSpec) -> Array:

@@ -52,11 +52,11 @@ def follow_chords(
     def update(
         updates: optax.Updates, state: Any, params: optax.Params | None = None, **extra_args: Any
     ) -> tuple[optax.Updates, SecantStepState]:
-        params = require_params(params, "The secant step size")
         blocks = Blocks.of(state.anchor, stacked_axes)
         count = jnp.asarray(optax.safe_increment(state.count))
         if not blocks.count:
             return updates, state._replace(count=count)
+        params = require_params(params, "The secant step size")
         tree = blocks.treedef.unflatten
         grads, thetas, anchors = map(blocks.leaves, (updates, params, state.anchor))
 
@@ -68,19 +68,19 @@ def follow_chords(
 
         queue = Queue()
 
-        def prepare(_: Layout, grad: Array, theta: Array, anchor: Array, *numbers: Array) -> Any:
+        def prepare(_: Layout, grad: Array, theta: Array, anchor: Array, numbers: Any) -> Any:
             pull, unit = (queue.wait(theta, x) for x in numbers)
             anchor = jnp.where(pull == 1, theta, anchor - pull * (anchor - theta))
             queue.done(anchor)
             return grad * unit, anchor
 
         unit = reciprocal(memory.grad_scale)
-        prepared = blocks.map(prepare, grads, thetas, anchors, *map(blocks.unpack, (pull, unit)))
+        prepared = blocks.map(prepare, grads, thetas, anchors, blocks.deal(pull, unit))
         grads, anchors = zip(*prepared, strict=True)
         directions, inner_state = inner.update(tree(grads), state.inner_state, params, **extra_args)
 
         def step(
-            _: Layout, u: Array, theta: Array, anchor: Array, decays: Any, *numbers: Array
+            _: Layout, u: Array, theta: Array, anchor: Array, decays: Any, numbers: Any
         ) -> Array:
             stride, shrink, onward, per_size, strength = numbers
             emphasis = rule.emphasis(jnp.abs(theta) * per_size, strength)
@@ -103,7 +103,7 @@ def follow_chords(
         )
         decays = blocks.flags(True if weight_decay_mask is None else weight_decay_mask, params)
         steps = blocks.map(
-            step, blocks.leaves(directions), thetas, anchors, decays, *map(blocks.unpack, numbers)
+            step, blocks.leaves(directions), thetas, anchors, decays, blocks.deal(*numbers)
         )
         return tree(steps), SecantStepState(count, tree(anchors), memory, inner_state)
 
@@ -116,12 +116,14 @@ def _measure(
     """Each block's gradient size, the downhill slope along its chord, and its own size."""
 
     def sums(layout: Layout, grad: Array, theta: Array, anchor: Array) -> tuple[Array, ...]:
-        return layout.mean_abs(grad), layout.sum(grad * (theta - anchor)), layout.sum(theta**2)
+        return layout.sum(jnp.abs(grad)), layout.sum(grad * (theta - anchor)), layout.sum(theta**2)
 
     columns = zip(*blocks.map(sums, grads, thetas, anchors), strict=True)
-    grad_size, rise, size_sq = map(blocks.pack, columns)
-    # Near the dtype's limit the product overflows; a gradient that does shows in `grad_size`.
-    return grad_size, jnp.where(jnp.isfinite(rise), -rise, 0), root(size_sq / blocks.sizes())
+    grad_sum, rise, square_sum = map(blocks.pack, columns)
+    # Sums of finite gradients can overflow. A gradient that is itself infinite shows regardless.
+    grad_sum = jnp.minimum(grad_sum, jnp.finfo(blocks.dtype).max)
+    slope = jnp.where(jnp.isfinite(rise), -rise, 0)
+    return grad_sum / blocks.sizes(), slope, root(square_sum / blocks.sizes())
 
 
 def _remember(

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from optax import contrib
 
+from benchmarks.quality import bounds
 from benchmarks.quality.task import Method, Task
 from optax_adasecant import adasecant, block_adasecant
 
@@ -115,7 +116,8 @@ def block(**options: Any) -> Callable[[Task], Method]:
     return lambda task: Method(
         block_adasecant(
             weight_decay=task.weight_decay or None, weight_decay_mask=matrices, **options
-        )
+        ),
+        observed=bounds.shares,
     )
 
 

@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import jax
+
 from benchmarks.quality import methods
 from benchmarks.quality.task import Task, Trainer
 from benchmarks.results import Results, rounded
@@ -27,10 +29,10 @@ def rate_at(notch: int) -> float:
 def tune(run: Callable[[int, int], Curve], centre: int) -> int:
     """Finds the best notch of the grid, given `run(notch, seed)`.
 
-    One seed screens five rates. The best two get every seed, and the lower mean wins. The grid
+    One seed screens three rates. The best two get every seed, and the lower mean wins. The grid
     grows until the winner is not at its edge.
     """
-    grid = list(range(centre - 2, centre + 3))
+    grid = list(range(centre - 1, centre + 2))
     while len(grid) <= MAX_GRID_POINTS:
         finalists = sorted(grid, key=lambda notch: final(run(notch, SEEDS[0])))[:2]
         best = min(finalists, key=lambda n: statistics.fmean(final(run(n, s)) for s in SEEDS))
@@ -57,7 +59,14 @@ def measure(task: Task, method: str, results: Results) -> None:
     def run(notch: int, seed: int) -> Curve:
         rate = rate_at(notch)
         key = f"rate {rate:.1e} seed {seed}" if method in methods.TUNED else f"seed {seed}"
-        return results.get(key, lambda: [rounded(x) for x in train(rate, seed).losses])
+
+        def compute() -> Curve:
+            outcome = train(rate, seed)
+            if outcome.observed:
+                results.get(f"observed {key}", lambda: jax.tree.map(rounded, outcome.observed))
+            return [rounded(x) for x in outcome.losses]
+
+        return results.get(key, compute)
 
     tuned = method in methods.TUNED
     best = tune(run, round(2 * math.log10(task.grid_centre))) if tuned else 0

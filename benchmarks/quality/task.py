@@ -1,6 +1,7 @@
 """What a workload consists of, and how one run of it is trained and timed."""
 
 import dataclasses
+import statistics
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -48,16 +49,17 @@ class Task:
 
 
 class Method(NamedTuple):
-    """An optimizer, and how to get the parameters that its authors say to evaluate."""
+    """An optimizer, the parameters that its authors say to evaluate, and figures to watch."""
 
     optimizer: optax.GradientTransformation
     evaluated: Callable[[Any, Any], Any] = lambda state, params: params
+    observed: Callable[[Any, Any], dict[str, Array]] = lambda state, params: {}
 
 
 class Run(NamedTuple):
     losses: list[float]  # the score after each equal share of the steps
     params: Any
-    state: Any
+    observed: dict[str, float]  # the method's figures, averaged over the checkpoints
 
 
 class Trainer:
@@ -71,15 +73,19 @@ class Trainer:
         self.train, self.scored = jax.device_put((task.train, task.held_out or task.train))
         self._start = jax.jit(lambda params, rate: method(rate).optimizer.init(params))
         self._advance = jax.jit(self._steps, donate_argnums=0)
+        self._observe = jax.jit(lambda params, state, rate: method(rate).observed(state, params))
         self._score = jax.jit(self._loss)
 
     def __call__(self, rate: Any, seed: int) -> Run:
         carry, rest = self._begin(rate, seed)
-        losses, params = [], None
+        losses, seen, params = [], [], None
         for key in jax.random.split(jax.random.key(seed), self.task.checkpoints):
             carry, params = self._advance(carry, rest, self.train, rate, key)
             losses.append(float(self._score(params, rest, self.scored, None)))
-        return Run(losses, params, carry[1])
+            seen.append(self._observe(*carry, rate))
+        return Run(
+            losses, params, {k: statistics.fmean(float(x[k]) for x in seen) for k in seen[0]}
+        )
 
     def untrained_loss(self) -> float:
         _, params, rest = nnx.split(self.task.model(nnx.Rngs(0)), nnx.Param, ...)
@@ -92,7 +98,7 @@ class Trainer:
         """
         carry, rest = self._begin(rate, 0)
         times = []
-        for key in jax.random.split(jax.random.key(0), 4):
+        for key in jax.random.split(jax.random.key(0), 3):
             start = time.perf_counter()
             carry, _ = jax.block_until_ready(self._advance(carry, rest, self.train, rate, key))
             times.append(time.perf_counter() - start)
@@ -108,7 +114,7 @@ class Trainer:
         return self.task.loss(self.task.forward(model, rows.inputs, key), rows.targets)
 
     def _steps(self, carry: Any, rest: Any, rows: Rows, rate: Any, key: Array) -> tuple[Any, Any]:
-        optimizer, evaluated = self.method(rate)
+        optimizer, evaluated, _ = self.method(rate)
         steps, size = self.task.steps // self.task.checkpoints, self.task.batch_size
         order, noise = jax.random.split(key)
         picks = jax.random.randint(order, (steps, size), 0, len(rows.inputs)) if size else None

@@ -1,0 +1,17 @@
+import jax
+import pytest
+
+from tests.core.support import OPTIMIZERS
+
+
+@pytest.fixture(params=OPTIMIZERS)
+def make(request):
+    """Each exported optimizer's constructor in turn."""
+    return OPTIMIZERS[request.param]
+
+
+@pytest.fixture
+def float64():
+    jax.config.update("jax_enable_x64", True)
+    yield
+    jax.config.update("jax_enable_x64", False)

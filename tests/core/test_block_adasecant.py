@@ -1,0 +1,129 @@
+"""Our extension, against a literal version of it, and its options."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from optax_adasecant import _compact, block_adasecant, diagnostics, secant_step
+from tests.core import reference
+from tests.core.support import assert_same_move, descend, draw, follow, gradients, start
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"weight_decay": 0.1}, {"max_step": 2e-3}, {"orthogonalize": True}], ids=str
+)
+def test_every_step_matches_the_reference(options, float64):
+    random = np.random.default_rng(0)
+    params = [0.1 * random.normal(size=(6, 9)), np.zeros(5), 1e-3 * random.normal(size=4)]
+    targets, noises = (1.0, 3.0, 0.0), (2.0, 0.01, 1.0)
+    optimizer = block_adasecant(**options)
+    slow = [reference.BlockAdasecant(theta, **options) for theta in params]
+    state, update = optimizer.init(params), jax.jit(optimizer.update)
+    for _ in range(400):
+        problems = zip(params, targets, noises, strict=True)
+        grads = [x - target + noise * random.normal(size=x.shape) for x, target, noise in problems]
+        expected = [rule.step(*pair) for rule, *pair in zip(slow, grads, params, strict=True)]
+        deltas, state = update(grads, state, params)
+        for delta, wanted in zip(deltas, expected, strict=True):
+            np.testing.assert_allclose(delta, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
+        params = [x + delta for x, delta in zip(params, expected, strict=True)]
+    np.testing.assert_allclose(diagnostics(state).step_size, [rule.r for rule in slow], 1e-5)
+    if not options:
+        assert set().union(*(rule.bound for rule in slow)) == {"floor", "ceiling", "cap"}
+
+
+@pytest.mark.parametrize(
+    ("options", "size"), [({}, 12), ({"orthogonalize": True}, 12), ({"low_memory": True}, 7)]
+)
+def test_bytes_of_state_for_each_parameter(options, size):
+    state = jax.eval_shape(block_adasecant(**options).init, jnp.ones((30, 50)))
+    assert sum(x.dtype.itemsize for x in jax.tree.leaves(state) if x.shape == (30, 50)) == size
+
+
+def test_low_memory_stays_close_to_the_full_state():
+    grads = gradients(start(), 40)
+    runs = (follow(block_adasecant(low_memory=low), start(), grads)[0] for low in (True, False))
+    assert_same_move(*runs, start(), 0.03)
+
+
+def test_a_slow_average_does_not_stall_in_bfloat16():
+    def step(mean, count):
+        mean = mean.astype(jnp.float32)
+        return _compact.to_bfloat16(mean + 1e-3 * (1.5 - mean), count), None
+
+    mean, _ = jax.lax.scan(step, jnp.ones([], jnp.bfloat16), jnp.arange(1000))
+    assert float(mean) == pytest.approx(1.5 - 0.5 * 0.999**1000, abs=0.02)
+
+
+def test_orthogonalize_evens_out_the_matrices_that_a_mask_picks():
+    params = {"picked": draw((6, 6)), "plain": draw((6, 6))}
+    optimizer = block_adasecant(orthogonalize={"picked": True, "plain": False})
+    grad = jnp.ones((6, 6)) - 2 * jnp.eye(6)[::-1] * (jnp.arange(6) > 0)
+    updates, _ = optimizer.update(dict.fromkeys(params, grad), optimizer.init(params), params)
+    assert np.linalg.cond(updates["picked"]) < 2 < 4 < np.linalg.cond(updates["plain"])
+
+
+def test_weights_may_be_loaded_after_init():
+    optimizer, grads = block_adasecant(), gradients(start())
+    stale = optimizer.init(jax.tree.map(lambda x: x + 100, start()))
+    runs = (follow(optimizer, start(), grads, state)[0] for state in (stale, None))
+    assert_same_move(*runs, start(), 1e-5)
+
+
+def test_a_solved_problem_is_not_shaken_loose():
+    """As in fine-tuning: with only noise left to follow, steps stay far below the ceiling."""
+    best = draw((64, 64)) / 8
+
+    def loss(x, key, _):
+        return jnp.sum((x - best + 0.01 * jax.random.normal(key, best.shape)) ** 2)
+
+    assert np.std(descend(block_adasecant(), loss, best, 300)[-1] - best) < 0.02 * np.std(best)
+
+
+@pytest.mark.parametrize("scale", [1e-5, 1, 1e3])
+def test_the_step_size_finds_the_scale_of_the_solution(scale):
+    def loss(x, key, _):
+        return jnp.sum((x / scale - 1 + 0.3 * jax.random.normal(key, x.shape)) ** 2)
+
+    path = descend(block_adasecant(), loss, jnp.zeros(50), 2000)
+    assert np.abs(path[-1] / scale - 1).mean() < 0.1
+
+
+@pytest.mark.parametrize(
+    "direction",
+    [
+        optax.scale_by_adam(),
+        optax.scale_by_lion(),
+        optax.contrib.scale_by_muon(),
+        optax.identity(),
+    ],
+    ids=["adam", "lion", "muon", "sgd"],
+)
+def test_the_wrapper_trains_any_direction(direction):
+    truth = draw((12, 6))
+
+    def loss(w, key, _):
+        x = jax.random.normal(key, (16, 12)) * jnp.linspace(0.3, 2, 12)
+        return jnp.mean((x @ (w - truth)) ** 2)
+
+    path = descend(secant_step(direction), loss, draw((12, 6), 1) / 4, 1500)
+    assert np.abs(path[-1] - truth).mean() < 0.02
+
+
+@pytest.mark.parametrize("factor", [2.0**-20, 2.0**20, -(2.0**-10)])
+def test_the_wrapper_ignores_the_scale_and_sign_of_its_direction(factor):
+    plain = optax.scale_by_adam()
+    directions = optax.chain(plain, optax.scale(factor)), plain
+    runs = (follow(secant_step(d), start(), gradients(start()))[0] for d in directions)
+    assert_same_move(*runs, start(), 1e-5)
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(ValueError, match="max_step"):
+        block_adasecant(max_step=0)
+    with pytest.raises(TypeError, match="direction"):
+        secant_step(optax.scale_by_adam)
+    with pytest.raises(ValueError, match="params"):
+        block_adasecant().update(start(), block_adasecant().init(start()))

@@ -1,0 +1,57 @@
+"""Every optimizer on parameters that are split over four devices."""
+
+import math
+import re
+
+import jax
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+from tests.core.support import (
+    DEFAULTS,
+    OPTIMIZERS,
+    assert_same_move,
+    at,
+    draw,
+    follow,
+    gradients,
+    stepper,
+)
+
+SPECS = {"bias": P(), "rows": P("x", None), "both": P("x", "y"), "stack": P("x", None, "y")}
+SHAPES = {"bias": (80,), "rows": (80, 72), "both": (72, 80), "stack": (2, 72, 72)}
+STACKED = dict.fromkeys(SHAPES) | {"stack": 0}
+# A few numbers for each of the five blocks, and less than any shard's row or column.
+MOST_EXCHANGED = 30
+COLLECTIVE = r"= (.*?) (?:all-\w+|all-to-all|reduce-scatter|collective-\w+)(?:-start)?\("
+
+
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_sharded_updates(name, axis_type):
+    optimizer = OPTIMIZERS[name](weight_decay=0.01, stacked_axes=STACKED)
+    origin = {leaf: draw(shape) / 8 for leaf, shape in SHAPES.items()}
+    grads = gradients(origin, 4)
+    expected, _ = follow(optimizer, origin, grads)
+
+    mesh = jax.make_mesh((2, 2), ("x", "y"), (axis_type,) * 2, devices=jax.devices("cpu"))
+    shardings = {leaf: NamedSharding(mesh, spec) for leaf, spec in SPECS.items()}
+    params, *grads = (
+        jax.device_put(x, shardings) for x in (origin, *(at(grads, i) for i in range(4)))
+    )
+    with jax.set_mesh(mesh):
+        carry, step = (params, optimizer.init(params)), jax.jit(stepper(optimizer))
+        program = step.lower(carry, grads[0]).compile().as_text()
+        for grad in grads:
+            carry = jax.block_until_ready(step(carry, grad))
+
+    assert_same_move(carry[0], expected, origin, 0.02)
+    for leaf, shape in SHAPES.items():
+        arrays = [x for x in jax.tree.leaves(carry[1]) if x.shape == shape]
+        assert len(arrays) >= 3
+        assert all(x.sharding.is_equivalent_to(shardings[leaf], x.ndim) for x in arrays)
+    if name in DEFAULTS:
+        shapes = re.findall(r"\[([\d,]*)\]", " ".join(re.findall(COLLECTIVE, program)))
+        sizes = [math.prod(map(int, re.findall(r"\d+", shape))) for shape in shapes]
+        assert 0 < max(sizes) <= MOST_EXCHANGED
