@@ -30,6 +30,8 @@ class Reproduce:
     """Figure 1a, Figure 1b, Figure 2, the authors' settings, the ablation, the other claims."""
     out: Path | None = None
     """A folder for results and figures, in place of the preset's. An empty one starts afresh."""
+    adasecant_epochs: int | None = None
+    """Trains Adasecant for longer than the preset does in Figure 1a. The paper has 350."""
     sparse: bool = False
     """Skip zeros in matrix products, which is faster on a CPU. Needs a C++ compiler."""
     fused: bool = False
@@ -39,6 +41,12 @@ class Reproduce:
         preset = PRESETS[self.preset]
         if self.out is not None:
             preset = dataclasses.replace(preset, results=self.out, images=self.out)
+        if self.adasecant_epochs is not None:
+            if self.adasecant_epochs < preset.shallow.epochs:
+                raise TrainingError(f"--adasecant-epochs must be at least {preset.shallow.epochs}")
+            longer = {"adasecant": self.adasecant_epochs}
+            shallow = dataclasses.replace(preset.shallow, longer=longer)
+            preset = dataclasses.replace(preset, shallow=shallow)
         lab = Lab(preset.results, self.preset, self._make_trainer)
         for name in self.experiments:
             print(f"## {name}", *EXPERIMENTS[name](lab, preset), sep="\n\n", end="\n\n", flush=True)

@@ -1,7 +1,6 @@
 """The runs behind the paper's figures, and behind the gap between its curve and ours."""
 
 import dataclasses
-import math
 import statistics
 import time
 from typing import NamedTuple
@@ -85,12 +84,11 @@ def _time_epochs(lab: Lab, runs: dict[str, Run]) -> dict[str, list[float | None]
     return seconds
 
 
-def gap_runs(lab: Lab, preset: Preset) -> dict[str, tuple[Run, int]]:
-    """Our defaults, the authors' settings one at a time and together, and a decaying step."""
+def gap_runs(preset: Preset) -> dict[str, tuple[Run, int]]:
+    """Our defaults, the authors' settings one at a time and together, and less noise."""
     default = Run(preset.shallow.net, "adasecant")
     rescaled = dataclasses.replace(default.net, rescale_inputs=True)
     short, long = preset.single_change_epochs, preset.target_epoch
-    steps = long * math.ceil(lab.training_rows() / default.batch)
 
     def one_knob(name: str) -> Run:
         neutral = {"eps": 1e-6, "variance_reduction_start": 0}
@@ -103,10 +101,10 @@ def gap_runs(lab: Lab, preset: Preset) -> dict[str, tuple[Run, int]]:
         "Mixing from step 2,000": (one_knob("variance_reduction_start"), short),
         "Large first step": (default.but(method="large_first_step"), short),
         "The authors' three": (default.but(method="large_first_step", knobs=AUTHORS_KNOBS), long),
-        "Rate falling to 0": (default.but(method="decayed", knobs={"steps": steps}), long),
+        "Batch 500": (default.but(batch=500), long),
     }
 
 
 def gap(lab: Lab, preset: Preset) -> dict[str, Curve]:
-    runs = gap_runs(lab, preset)
+    runs = gap_runs(preset)
     return {name: lab.curve(run, scored_epochs(last)) for name, (run, last) in runs.items()}

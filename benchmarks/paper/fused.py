@@ -33,15 +33,15 @@ def adasecant(
 ) -> optax.GradientTransformation:
     """For float32 parameters."""
 
-    def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
         rule, *rest = state
         cap = jnp.where(rule.count >= variance_reduction_start, gamma_cap, 0)
         results = jax.tree.map(
             lambda grad, *statistics: _advance(grad, statistics, cap, eps),
-            grads,
+            updates,
             *(getattr(rule.statistics, name) for name in FIELDS),
         )
-        steps, *new = jax.tree.transpose(jax.tree.structure(grads), None, results)
+        steps, *new = jax.tree.transpose(jax.tree.structure(updates), None, results)
         statistics = rule.statistics._replace(**dict(zip(FIELDS, new, strict=True)))
         return steps, (rule._replace(count=rule.count + 1, statistics=statistics), *rest)
 

@@ -24,21 +24,16 @@ def momentum(rate: Any, momentum: Any, steps: Any) -> optax.GradientTransformati
 def with_large_first_step(optimizer: optax.GradientTransformation) -> optax.GradientTransformation:
     """Starts Adasecant's E[Δ²] at the first normalised gradient's square, as its authors do."""
 
-    def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, Any]:
         is_first = optax.tree.get(state, "count") == 0
         start = jax.tree.map(
             lambda grad, mean: jnp.where(is_first, grad**2 / jnp.sum(grad**2), mean),
-            grads,
+            updates,
             optax.tree.get(state, "mean_delta_sq"),
         )
-        return optimizer.update(grads, optax.tree.set(state, mean_delta_sq=start), params)
+        return optimizer.update(updates, optax.tree.set(state, mean_delta_sq=start), params)
 
     return optax.GradientTransformation(optimizer.init, update)
-
-
-def with_decay(optimizer: optax.GradientTransformation, steps: Any) -> optax.GradientTransformation:
-    """Does what a `learning_rate` that falls linearly from 1 to 0 over `steps` does."""
-    return optax.chain(optimizer, optax.scale_by_schedule(lambda step: 1 - step / steps))
 
 
 METHODS: dict[str, Callable[..., optax.GradientTransformation]] = {
@@ -56,12 +51,10 @@ METHODS: dict[str, Callable[..., optax.GradientTransformation]] = {
     "centered": functools.partial(adasecant, centered=True),
     "exact_curvature": functools.partial(adasecant, exact_curvature=True),
     "large_first_step": lambda **knobs: with_large_first_step(adasecant(**knobs)),
-    "decayed": lambda steps: with_decay(adasecant(), steps),
 }
 FUSED_METHODS = METHODS | {
     "adasecant": fused.adasecant,
     "large_first_step": lambda **knobs: with_large_first_step(fused.adasecant(**knobs)),
-    "decayed": lambda steps: with_decay(fused.adasecant(), steps),
 }
 
 
@@ -82,9 +75,11 @@ def make_optimizer(
         knobs = {name: jnp.ones([], jnp.float32) for name in knob_names}
         return KnobsState(knobs, method(**knobs).init(params))
 
-    def update(grads: Any, state: Any, params: Any = None, **extra: Any) -> tuple[Any, KnobsState]:
+    def update(
+        updates: Any, state: Any, params: Any = None, **extra: Any
+    ) -> tuple[Any, KnobsState]:
         optimizer = optax.with_extra_args_support(method(**state.knobs))
-        updates, inner = optimizer.update(grads, state.inner, params, **extra)
+        updates, inner = optimizer.update(updates, state.inner, params, **extra)
         return updates, KnobsState(state.knobs, inner)
 
     return optax.GradientTransformationExtraArgs(init, update)

@@ -16,7 +16,7 @@ WARM_UP_STEPS = 100
 class Sums(NamedTuple):
     """Sums over steps, for each parameter."""
 
-    count: jax.Array
+    steps: jax.Array
     grad: jax.Array
     grad_sq: jax.Array
     mixed: jax.Array
@@ -38,22 +38,22 @@ def probe() -> optax.GradientTransformation:
         zeros = jnp.zeros(optax.tree.size(params))
         return ProbeState(rule.init(params), Sums(*[zeros] * len(Sums._fields)))
 
-    def update(grads: Any, state: Any, params: Any = None) -> tuple[Any, ProbeState]:
-        old, (_, new) = state.rule, rule.update(grads, state.rule, params)
+    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, ProbeState]:
+        old, (_, new) = state.rule, rule.update(updates, state.rule, params)
         gamma = mixing_weight(_flat(old, "gamma_top"), _flat(old, "gamma_bottom"), GAMMA_CAP)
         grad = _flat(new, "last_grad")
         mixed = reduce_variance(grad, _flat(new, "mean_grad"), gamma)
         sample = Sums(jnp.ones_like(grad), grad, grad**2, mixed, mixed**2, gamma, (1 + gamma) ** -2)
         is_warm = optax.tree.get(new, "count") > WARM_UP_STEPS
         sums = jax.tree.map(lambda total, x: total + is_warm * x, state.sums, sample)
-        return optax.tree.zeros_like(grads), ProbeState(new, sums)
+        return optax.tree.zeros_like(updates), ProbeState(new, sums)
 
     return optax.GradientTransformation(init, update)
 
 
 def summarize(state: Any) -> dict[str, float]:
     """The factor by which the total variance fell, and the one that Eq 8 gives for the same γ."""
-    mean = Sums(*(total / state.sums.count for total in state.sums))
+    mean = Sums(*(total / state.sums.steps for total in state.sums))
     before, after = mean.grad_sq - mean.grad**2, mean.mixed_sq - mean.mixed**2
     total = float(before.sum())
     return {
