@@ -1,7 +1,7 @@
 """Results as JSON files that a stopped run can pick up."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -34,3 +34,17 @@ class Results:
 def rounded(value: float) -> float | None:
     """Five significant digits, or None for what JSON cannot hold."""
     return float(f"{value:.5g}") if abs(value) < float("inf") else None
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    """A Markdown table. None stands for a figure that there is none of."""
+    header = list(header)
+    lines = (header, ["---"] * len(header), *rows)
+    return "\n".join(
+        "| " + " | ".join("–" if cell is None else str(cell) for cell in line) + " |"
+        for line in lines
+    )
+
+
+def fixed(value: float | None, digits: int = 2) -> str | None:
+    return None if value is None else f"{value:,.{digits}f}"

@@ -1,6 +1,5 @@
 """One check at real size: fine-tuning the pretrained distilgpt2, of 82 million parameters."""
 
-import statistics
 from pathlib import Path
 
 import jax
@@ -63,7 +62,7 @@ def fine_tuning(text: Path) -> Task:
     return Task(lambda rngs: Gpt2(weights), *rows, steps=150, batch_size=2, checkpoints=1)
 
 
-def measure(text: Path, results: Results, names: tuple[str, ...] = ("adamw", "block")) -> None:
+def measure(text: Path, results: Results) -> None:
     """AdamW at three rates, its best and ours on every seed."""
     task = fine_tuning(text)
     adamw = Trainer(
@@ -76,15 +75,9 @@ def measure(text: Path, results: Results, names: tuple[str, ...] = ("adamw", "bl
         return results.get(f"{name} seed {seed}", lambda: [*map(rounded, train(rate, seed).losses)])
 
     def run_adamw(rate: float, seed: int = SEEDS[0]) -> Curve:
-        return run(f"adamw {rate:.0e}", adamw, rate, seed)
+        return run(f"AdamW {rate:.0e}", adamw, rate, seed)
 
     results.get("pretrained", lambda: rounded(adamw.untrained_loss()))
-    if "adamw" in names:
-        best = min(ADAMW_RATES, key=lambda rate: final(run_adamw(rate)))
-        results.get(
-            "best adamw", lambda: statistics.fmean(final(run_adamw(best, s)) for s in SEEDS)
-        )
-    if "block" in names:
-        results.get(
-            "block", lambda: statistics.fmean(final(run("block", ours, 0, s)) for s in SEEDS)
-        )
+    for seed in SEEDS:
+        run("block_adasecant", ours, 0, seed)
+        run_adamw(min(ADAMW_RATES, key=lambda rate: final(run_adamw(rate))), seed)

@@ -135,3 +135,4 @@ OURS: dict[str, Callable[[Task], Method]] = {
     "block_orthogonal": block(orthogonalize=True),
     "block_low_memory": block(low_memory=True),
 }
+METHODS = (*TUNED, *UNTUNED_PEERS, *OURS)

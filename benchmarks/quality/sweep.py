@@ -13,6 +13,8 @@ from benchmarks.results import Results, rounded
 
 SEEDS = (0, 1, 2)
 MAX_GRID_POINTS = 15
+# How many notches a sweep starts with on each side of its centre. Muon's runs cost the most.
+GRID_RADIUS = {"nadamw": 2, "muon": 1}
 
 Curve = list[float | None]
 
@@ -26,13 +28,13 @@ def rate_at(notch: int) -> float:
     return 10 ** (notch / 2)
 
 
-def tune(run: Callable[[int, int], Curve], centre: int) -> int:
+def tune(run: Callable[[int, int], Curve], centre: int, radius: int) -> int:
     """Finds the best notch of the grid, given `run(notch, seed)`.
 
-    One seed screens three rates. The best two get every seed, and the lower mean wins. The grid
+    One seed screens the rates. The best two get every seed, and the lower mean wins. The grid
     grows until the winner is not at its edge.
     """
-    grid = list(range(centre - 1, centre + 2))
+    grid = list(range(centre - radius, centre + radius + 1))
     while len(grid) <= MAX_GRID_POINTS:
         finalists = sorted(grid, key=lambda notch: final(run(notch, SEEDS[0])))[:2]
         best = min(finalists, key=lambda n: statistics.fmean(final(run(n, s)) for s in SEEDS))
@@ -52,13 +54,19 @@ def path(folder: Path, workload: str, method: str) -> Path:
     return folder / method / f"{workload}.json"
 
 
+def run_key(rate: str | None, seed: int) -> str:
+    return f"rate {rate} seed {seed}" if rate else f"seed {seed}"
+
+
 def measure(task: Task, method: str, results: Results) -> None:
     """Fills in every run that is missing, and a summary under the key "result"."""
-    train = trainer(task, method)
+    train, tuned = trainer(task, method), method in methods.TUNED
+
+    def label(notch: int) -> str | None:
+        return f"{rate_at(notch):.1e}" if tuned else None
 
     def run(notch: int, seed: int) -> Curve:
-        rate = rate_at(notch)
-        key = f"rate {rate:.1e} seed {seed}" if method in methods.TUNED else f"seed {seed}"
+        rate, key = rate_at(notch), run_key(label(notch), seed)
 
         def compute() -> Curve:
             outcome = train(rate, seed)
@@ -68,12 +76,11 @@ def measure(task: Task, method: str, results: Results) -> None:
 
         return results.get(key, compute)
 
-    tuned = method in methods.TUNED
-    best = tune(run, round(2 * math.log10(task.grid_centre))) if tuned else 0
+    centre = round(2 * math.log10(task.grid_centre))
+    best = tune(run, centre, GRID_RADIUS[method]) if tuned else 0
     for seed in SEEDS:
         run(best, seed)
-    summary = {"steps": task.steps, "rate": f"{rate_at(best):.1e}" if tuned else None}
-    results.get("result", lambda: summary)
+    results.get("result", lambda: {"steps": task.steps, "rate": label(best)})
 
 
 def time_methods(task: Task, names: Iterable[str]) -> dict[str, float | None]:
