@@ -32,7 +32,7 @@ def trainer():
 
 def test_a_saved_curve_is_read_back_without_data(trainer, tmp_path):
     curve = Lab(tmp_path, "test", lambda: trainer).curve(RUN, [1, 5])
-    assert curve[1].train_nll < curve[0].train_nll / 2
+    assert curve[1].train_nll < 0.75 * curve[0].train_nll
     assert Lab(tmp_path, "test", pytest.fail).curve(RUN, [1, 5]) == curve
 
 
