@@ -29,8 +29,8 @@ class AdasecantSettings(NamedTuple):
 class ScaleByAdasecantState(NamedTuple):
     """State of `scale_by_adasecant`."""
 
-    count: Array
-    statistics: Statistics  # each field is a tree shaped like the parameters, or None
+    count: Array  # pyright: ignore[reportIncompatibleMethodOverride]
+    statistics: Statistics  # each field is a tree like the parameters, or None
     grad_rms: Array | None  # each block's running gradient size, if `norm_decay` is set
     settings: AdasecantSettings
 
@@ -96,7 +96,7 @@ def scale_by_adasecant(
         cap = jnp.where(started, jnp.asarray(gamma_cap, dtype), 0)
         return AdasecantSettings(cap, jnp.array(eps, dtype), jnp.array(centered, dtype))
 
-    def init(params: optax.Params) -> ScaleByAdasecantState:
+    def init(params: optax.Params) -> Any:
         def start(name: str) -> Any:
             value = FRESH_MEMORY if name == "tau" else 0
             return optax.tree.full_like(params, value) if needed.get(name, True) else None
@@ -116,7 +116,7 @@ def scale_by_adasecant(
         *,
         obj_fn: Callable[[optax.Params], Array] | None = None,
         **extra_args: Any,
-    ) -> tuple[optax.Updates, ScaleByAdasecantState]:
+    ) -> tuple[optax.Updates, Any]:
         del extra_args
         blocks = Blocks.of(state.statistics.tau, stacked_axes)
         count = jnp.asarray(optax.safe_increment(state.count))

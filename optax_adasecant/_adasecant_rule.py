@@ -93,19 +93,18 @@ def advance(
     """Returns Δ and the new statistics, from a normalised gradient.
 
     A stage runs if `old` holds its statistics. `alpha` defaults to the gradient's change.
+    `after` changes no value: it has each old array read before it is overwritten.
     """
-    weight = after(grad, 1) / old.tau
+    weight = after(grad, jnp.ones_like(grad)) / old.tau
 
-    def track(mean: Array | None, sample: Array, weight: ArrayLike = weight) -> Array | None:
+    def track(mean: Array | None, sample: Array, weight: ArrayLike = weight) -> Any:
         """Eq 16."""
         return None if mean is None else blend(mean, sample, weight)
 
-    new, change = old, None
-    if old.last_grad is not None:
-        change = grad - old.last_grad
-        new = new._replace(last_grad=after(change, grad))
+    change = grad if old.last_grad is None else grad - old.last_grad
     alpha = change if alpha is None else alpha
-    new = new._replace(
+    new = old._replace(
+        last_grad=None if old.last_grad is None else after(change, grad),
         mean_grad=track(old.mean_grad, grad, 1 - GRADIENT_DECAY),
         mean_grad_sq=track(old.mean_grad_sq, grad**2, 1 - GRADIENT_DECAY),
         mean_alpha=track(old.mean_alpha, alpha),

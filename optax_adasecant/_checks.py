@@ -3,16 +3,16 @@
 import math
 from typing import Any
 
-import jax
 import numpy as np
 import optax
+from jax.core import Tracer
 
 
 def check_range(
     name: str, value: Any, low: float = 0, high: float = math.inf, *, above_low: bool = False
 ) -> None:
     """Requires `low <= value < high`, unless the value is None, a schedule or being traced."""
-    if value is None or callable(value) or isinstance(value, jax.core.Tracer):
+    if value is None or callable(value) or isinstance(value, Tracer):
         return
     number = np.asarray(value, float)
     if not np.all((number > low if above_low else number >= low) & (number < high)):

@@ -1,5 +1,7 @@
 """Muon's orthogonalisation, for a direction that is already on the right scale."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -19,5 +21,6 @@ def orthogonalized(layout: Layout, u: Array) -> Array:
     axes = contrib.MuonDimensionNumbers(layout.inner[:-1], layout.inner[-1])
     muon = contrib.scale_by_muon(beta=0, nesterov=False, weight_dimension_numbers=axes)
     whole = resharded(unit, jax.sharding.PartitionSpec())
-    even = resharded(muon.update(whole, muon.init(whole))[0], jax.typeof(u).sharding.spec)
+    even: Any = muon.update(whole, muon.init(whole))[0]
+    even = resharded(even, jax.typeof(u).sharding.spec)
     return even * (SCALE * ratio(size, layout.mean_abs(even)))

@@ -21,7 +21,7 @@ from optax_adasecant._trainable import on_trainable_leaves
 class SecantStepState(NamedTuple):
     """State of `block_adasecant` and `secant_step`."""
 
-    count: Array
+    count: Array  # pyright: ignore[reportIncompatibleMethodOverride]
     anchor: optax.Params  # the far end of the chord: an average of past parameters
     blocks: BlockMemory  # each field is a vector, with an entry for each block
     inner_state: optax.OptState  # the direction's
@@ -64,47 +64,22 @@ def follow_chords(
         memory = _remember(blocks, state.blocks, grad_size, slope, size, max_step)
         active = grad_size != 0
         multiplier = _at(learning_rate, state.count, blocks.dtype)
-        pull, onward = _chord_weights(memory, state.blocks.age, active, multiplier)
+        pull, onward = _chord_weights(memory, active, multiplier)
 
-        queue = Queue()
-
-        def prepare(_: Layout, grad: Array, theta: Array, anchor: Array, numbers: Any) -> Any:
-            pull, unit = (queue.wait(theta, x) for x in numbers)
-            anchor = jnp.where(pull == 1, theta, anchor - pull * (anchor - theta))
-            queue.done(anchor)
-            return grad * unit, anchor
-
-        unit = reciprocal(memory.grad_scale)
-        prepared = blocks.map(prepare, grads, thetas, anchors, blocks.deal(pull, unit))
-        grads, anchors = zip(*prepared, strict=True)
+        numbers = blocks.deal(pull, reciprocal(memory.grad_scale))
+        grads, anchors = _normalize_and_pull(grads, thetas, anchors, numbers)
         directions, inner_state = inner.update(tree(grads), state.inner_state, params, **extra_args)
 
-        def step(
-            _: Layout, u: Array, theta: Array, anchor: Array, decays: Any, numbers: Any
-        ) -> Array:
-            stride, shrink, onward, per_size, strength = numbers
-            emphasis = rule.emphasis(jnp.abs(theta) * per_size, strength)
-            delta = onward * (theta - anchor) - stride * emphasis * u
-            if weight_decay is not None:
-                delta -= jnp.where(decays, shrink, 0) * theta
-            if max_step is None:
-                return delta
-            limit = jnp.asarray(max_step, delta.dtype)
-            return jnp.clip(delta, -limit, limit)
-
         stride = multiplier * memory.step_size
-        shrink = stride * _at(0 if weight_decay is None else weight_decay, state.count, size.dtype)
-        numbers = (
-            jnp.where(active, stride, 0),
-            shrink,
-            onward,
-            reciprocal(size),
-            rule.emphasis_strength(memory.age),
-        )
-        decays = blocks.flags(True if weight_decay_mask is None else weight_decay_mask, params)
-        steps = blocks.map(
-            step, blocks.leaves(directions), thetas, anchors, decays, blocks.deal(*numbers)
-        )
+        strength = rule.emphasis_strength(memory.age)
+        numbers = blocks.deal(jnp.where(active, stride, 0), onward, reciprocal(size), strength)
+        steps = list(map(_step, blocks.leaves(directions), thetas, anchors, numbers))
+        if weight_decay is not None:
+            shares = blocks.unpack(stride * _at(weight_decay, state.count, blocks.dtype))
+            decays = blocks.flags(True if weight_decay_mask is None else weight_decay_mask, params)
+            steps = list(map(_decayed, steps, thetas, shares, decays))
+        if max_step is not None:
+            steps = [_limited(step, max_step) for step in steps]
         return tree(steps), SecantStepState(count, tree(anchors), memory, inner_state)
 
     return on_trainable_leaves(optax.GradientTransformationExtraArgs(init, update))
@@ -146,15 +121,47 @@ def _remember(
     return new._replace(step_size=jnp.minimum(new.step_size, jnp.asarray(max_step, size.dtype)))
 
 
-def _chord_weights(
-    memory: BlockMemory, last_age: Array, active: Array, multiplier: Array
-) -> tuple[Array, Array]:
-    """The share of the chord by which the anchor moves, and of what is left the parameters."""
+def _chord_weights(memory: BlockMemory, active: Array, multiplier: Array) -> tuple[Array, Array]:
+    """The share of the chord that the anchor covers, and the step as a share of the rest.
+
+    With the anchor moved first, both arrays can be updated in place.
+    """
     gamma, tau = rule.extrapolation(memory), rule.chord_length(memory.age)
     pull = jnp.where(memory.age == 0, 1, jnp.where(active, (1 + gamma) / tau, 0))
     # A multiplier above 1 would lengthen the chord faster than the anchor shortens it.
     onward = jnp.minimum(multiplier, 1) * gamma / (tau - 1 - gamma)
     return pull, jnp.where(active, onward, 0)
+
+
+def _normalize_and_pull(
+    grads: list[Array], thetas: list[Array], anchors: list[Array], numbers: list[list[Array]]
+) -> tuple[list[Array], list[Array]]:
+    """Scales each gradient, and moves each anchor the share `pull` of the way along its chord."""
+    queue, scaled, pulled = Queue(), [], []
+    for grad, theta, anchor, own in zip(grads, thetas, anchors, numbers, strict=True):
+        pull, per_scale = (queue.wait(theta, number) for number in own)
+        scaled.append(grad * per_scale)
+        # Not `theta - anchor`, which XLA would share with the slope and so keep in memory.
+        pulled.append(jnp.where(pull == 1, theta, anchor - pull * (anchor - theta)))
+        queue.done(pulled[-1])
+    return scaled, pulled
+
+
+@jax.jit  # traced once for each shape
+def _step(u: Array, theta: Array, anchor: Array, numbers: list[Array]) -> Array:
+    """Δ: on along the chord, and down the direction."""
+    stride, onward, per_size, strength = numbers
+    emphasis = rule.emphasis(jnp.abs(theta) * per_size, strength)
+    return onward * (theta - anchor) - stride * emphasis * u
+
+
+def _decayed(step: Array, theta: Array, share: Array, decays: Any) -> Array:
+    return step - jnp.where(decays, share, 0) * theta
+
+
+def _limited(step: Array, max_step: ArrayLike) -> Array:
+    limit = jnp.asarray(max_step, step.dtype)
+    return jnp.clip(step, -limit, limit)
 
 
 def _at(schedule: optax.ScalarOrSchedule, count: Array, dtype: Any) -> Array:

@@ -2,12 +2,13 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from benchmarks.paper import claims, published
 from benchmarks.paper.experiments import Entry, TimedCurve
 from benchmarks.paper.plots import LABELS
 from benchmarks.paper.runs import Curve, Point
+from benchmarks.results import table
 
 _MILESTONES = (5, 10, 22, 50, 100, 350)
 _CLOCK_LEVELS = (3e-2, 1e-2, 3e-3)
@@ -23,7 +24,7 @@ def contest(entries: dict[str, Entry]) -> str:
         for method, (run, curve) in entries.items()
     ]
     errors = [f"Validation error, {shared}", f"Test error, {shared}"]
-    return _table(["Optimizer", "Tuned to", *_nll_titles(epochs), *errors], rows)
+    return table(["Optimizer", "Tuned to", *_nll_titles(epochs), *errors], rows)
 
 
 def target(curve: Curve, epoch: int) -> str:
@@ -36,7 +37,7 @@ def target(curve: Curve, epoch: int) -> str:
         [name, show(bound), show(value), "yes" if value <= bound else "no"]
         for name, value, bound, show in checks
     ]
-    return _table([f"Adasecant at epoch {epoch}", "At most", "Measured", "Met"], rows)
+    return table([f"Adasecant at epoch {epoch}", "At most", "Measured", "Met"], rows)
 
 
 def clock(curves: dict[str, TimedCurve]) -> str:
@@ -55,7 +56,7 @@ def clock(curves: dict[str, TimedCurve]) -> str:
         ]
         for name, timed in curves.items()
     ]
-    return _table(["Run", "An epoch", *(f"Time to NLL {x:g}" for x in _CLOCK_LEVELS)], rows)
+    return table(["Run", "An epoch", *(f"Time to NLL {x:g}" for x in _CLOCK_LEVELS)], rows)
 
 
 def epochs_to(curve: Curve, nll: float) -> float:
@@ -75,7 +76,7 @@ def gap(curves: dict[str, Curve]) -> str:
         [name, *_nlls(curve, epochs), _percent(curve[-1].valid_error)]
         for name, curve in curves.items()
     ]
-    return _table(["Settings", *_nll_titles(epochs), "Last validation error"], rows)
+    return table(["Settings", *_nll_titles(epochs), "Last validation error"], rows)
 
 
 def seeds(title: str, points: dict[str, list[Point]]) -> str:
@@ -87,18 +88,18 @@ def seeds(title: str, points: dict[str, list[Point]]) -> str:
         ]
         for name, group in points.items()
     ]
-    return _table([title, "Training NLL (range of seeds)", "Validation error"], rows)
+    return table([title, "Training NLL (range of seeds)", "Validation error"], rows)
 
 
 def columns(titles: Iterable[str], points: dict[str, list[Point]]) -> str:
     """Training NLL, with a column for each point."""
     rows = [[name, *(_number(p.train_nll) for p in group)] for name, group in points.items()]
-    return _table(["Training NLL", *titles], rows)
+    return table(["Training NLL", *titles], rows)
 
 
 def spreads(title: str, values: dict[str, list[float]]) -> str:
     rows = [[name, _spread(group)] for name, group in values.items()]
-    return _table(["Settings", f"{title} (range of seeds)"], rows)
+    return table(["Settings", f"{title} (range of seeds)"], rows)
 
 
 def steadiness(curves: dict[str, list[Curve]]) -> str:
@@ -107,7 +108,7 @@ def steadiness(curves: dict[str, list[Curve]]) -> str:
 
 def variance(cut: dict[str, float]) -> str:
     row = [f"{cut['gamma']:.2f}", f"{cut['predicted']:.2f}×", f"{cut['measured']:.2f}×"]
-    return _table(["Mean γ", "Variance cut by Eq 8", "Measured"], [row])
+    return table(["Mean γ", "Variance cut by Eq 8", "Measured"], [row])
 
 
 def _milestones(curves: Iterable[Curve]) -> list[int]:
@@ -150,8 +151,3 @@ def _number(value: float) -> str:
 
 def _percent(share: float) -> str:
     return f"{share:.2%}"
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = (header, ["---"] * len(header), *rows)
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -51,7 +52,7 @@ class _Step:
 
 
 def compare(
-    case: Case, optimizers: dict[str, optax.GradientTransformation], rounds: int
+    case: Case, optimizers: Mapping[str, optax.GradientTransformation], rounds: int
 ) -> dict[str, dict[str, float | None]]:
     """Each optimizer's median step time, its time to trace and compile, and its memory."""
     steps = {name: _Step(case, optimizer) for name, optimizer in optimizers.items()}

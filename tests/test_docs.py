@@ -1,0 +1,48 @@
+"""The manual's code runs, its links lead somewhere, and its tables are those of the results."""
+
+import doctest
+import re
+from pathlib import Path
+
+import jax.numpy as jnp
+import optax
+import pytest
+
+import optax_adasecant
+from benchmarks.quality import report
+from benchmarks.quality.cli import RESULTS
+from benchmarks.quality.scores import Scores
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def samples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if samples(p)], ids=lambda page: page.name)
+def test_samples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(samples(page)), page.name, "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("name", ["adasecant", "block_adasecant", "secant_step", "diagnostics"])
+def test_docstring_examples(name):
+    names = vars(optax_adasecant) | {"jnp": jnp, "optax": optax}
+    example = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, None)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_benchmark_page_shows_the_saved_results():
+    page = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
+    assert [
+        name for name, table in report.tables(Scores(RESULTS)).items() if table not in page
+    ] == []
