@@ -13,7 +13,6 @@ from tokenizers import Tokenizer
 
 from benchmarks.quality import data, methods
 from benchmarks.quality.models import attend
-from benchmarks.quality.sweep import SEEDS, Curve, final
 from benchmarks.quality.task import Method, Rows, Task, Trainer
 from benchmarks.results import Results, rounded
 
@@ -63,7 +62,7 @@ def fine_tuning(text: Path) -> Task:
 
 
 def measure(text: Path, results: Results) -> None:
-    """AdamW at three rates, its best and ours on every seed."""
+    """Ours, and AdamW at three rates, on the same batches. A run takes minutes, so one seed."""
     task = fine_tuning(text)
     adamw = Trainer(
         task,
@@ -71,13 +70,10 @@ def measure(text: Path, results: Results) -> None:
     )
     ours = Trainer(task, lambda rate: methods.OURS["block"](task))
 
-    def run(name: str, train: Trainer, rate: float, seed: int) -> Curve:
-        return results.get(f"{name} seed {seed}", lambda: [*map(rounded, train(rate, seed).losses)])
-
-    def run_adamw(rate: float, seed: int = SEEDS[0]) -> Curve:
-        return run(f"AdamW {rate:.0e}", adamw, rate, seed)
+    def run(name: str, train: Trainer, rate: float) -> None:
+        results.get(f"{name} seed 0", lambda: [*map(rounded, train(rate, 0).losses)])
 
     results.get("pretrained", lambda: rounded(adamw.untrained_loss()))
-    for seed in SEEDS:
-        run("block_adasecant", ours, 0, seed)
-        run_adamw(min(ADAMW_RATES, key=lambda rate: final(run_adamw(rate))), seed)
+    run("block_adasecant", ours, 0)
+    for rate in ADAMW_RATES:
+        run(f"AdamW {rate:.0e}", adamw, rate)

@@ -89,16 +89,11 @@ def workloads(scores: Scores) -> str:
 
 
 def distilgpt2(results: Results) -> str:
-    def losses(name: str) -> list[float]:
-        return [run[-1] for key, run in results.entries.items() if key.startswith(f"{name} seed")]
-
-    found = dict.fromkeys(key.split(" seed")[0] for key in results.entries if " seed" in key)
-    rows = [
-        [name, ", ".join(f"{x:.4f}" for x in losses(name)), f"{statistics.fmean(losses(name)):.4f}"]
-        for name in found
-    ]
-    rows.append(["before fine-tuning", None, fixed(results.entries.get("pretrained"), 4)])
-    return table(["Optimizer", "Held-out loss, by seed", "Mean"], rows)
+    runs = {k.split(" seed")[0]: x[-1] for k, x in results.entries.items() if " seed" in k}
+    best = min((x for name, x in runs.items() if x and name.startswith("AdamW")), default=None)
+    losses = {"Before fine-tuning": results.entries.get("pretrained"), **runs}
+    rows = ([name, fixed(x, 4), fixed(x and best and x / best, 3)] for name, x in losses.items())
+    return table(["Optimizer", "Held-out loss", "Over the best AdamW's"], rows)
 
 
 def tables(scores: Scores) -> dict[str, str]:

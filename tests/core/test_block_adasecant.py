@@ -96,7 +96,7 @@ def test_the_step_size_finds_the_scale_of_the_solution(scale):
     [
         optax.scale_by_adam(),
         optax.scale_by_lion(),
-        optax.contrib.scale_by_muon(),
+        optax.contrib.scale_by_muon(weight_dimension_numbers=optax.contrib.MuonDimensionNumbers()),
         optax.identity(),
     ],
     ids=["adam", "lion", "muon", "sgd"],

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from jax import export
 
 from optax_adasecant import adasecant, block_adasecant, diagnostics
 from tests.core.support import (
@@ -124,8 +125,8 @@ def test_count_is_found(make):
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_lowers_for_accelerators(make, platform):
     optimizer = make(weight_decay=0.1)
-    export = jax.export.export(jax.jit(stepper(optimizer)), platforms=[platform])
-    module = export((start(), optimizer.init(start())), start()).mlir_module()
+    lower = export.export(jax.jit(stepper(optimizer)), platforms=[platform])
+    module = lower((start(), optimizer.init(start())), start()).mlir_module()
     assert "stablehlo.sqrt" in module
     assert "custom_call" not in module
 
@@ -152,14 +153,21 @@ def test_diagnostics_needs_exactly_one_optimizer():
 
 
 @pytest.mark.parametrize("make", [adasecant, block_adasecant])
-def test_large_leaves_take_turns_with_the_same_result_and_few_temporaries(make):
+def test_large_leaves_take_turns_with_the_same_result(make):
     params = [draw((256, 256), seed) for seed in range(4)]
     optimizer, grads = make(), gradients(params, 3)
     grads[0] *= np.nan
     together, alone = follow(optimizer, params, grads), follow(optimizer, params[1], grads[1])
     assert_same_move(together[0][1], alone[0], params[1])
-    step = jax.jit(stepper(optimizer), donate_argnums=0).lower(together, params).compile()
-    assert step.memory_analysis().temp_size_in_bytes < 2 * sum(x.nbytes for x in params)
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 10), reason="older XLA stores a product to sum it")
+@pytest.mark.parametrize("make", [adasecant, block_adasecant])
+def test_temporaries_stay_under_two_arrays(make):
+    params, optimizer = [jax.ShapeDtypeStruct((256, 256), np.float32)] * 4, make()
+    carry = params, jax.eval_shape(optimizer.init, params)
+    step = jax.jit(stepper(optimizer), donate_argnums=0).lower(carry, params).compile()
+    assert step.memory_analysis().temp_size_in_bytes < 2 * 4 * sum(x.size for x in params)
 
 
 def test_importing_the_core_loads_no_extras():
