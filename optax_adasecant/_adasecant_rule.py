@@ -101,7 +101,7 @@ def advance(
         """Eq 16."""
         return None if mean is None else blend(mean, sample, weight)
 
-    change = grad if old.last_grad is None else grad - old.last_grad
+    change: Array = grad if old.last_grad is None else grad - old.last_grad
     alpha = change if alpha is None else alpha
     new = old._replace(
         last_grad=None if old.last_grad is None else after(change, grad),

@@ -63,7 +63,9 @@ PRESETS: dict[PresetName, Preset] = {
         images=Path("runs/paper-quick"),
     ),
     "one-core": Preset(
-        shallow=Contest(_PAPER, Screening(0.2, 5, slack=0.25), epochs=100),
+        shallow=Contest(
+            _PAPER, Screening(0.2, 5, slack=0.25), epochs=100, longer={"adasecant": 350}
+        ),
         deep=(Contest(_THIN, Screening(0.4, 20), epochs=20),),
         target_epoch=50,
         single_change_epochs=3,
