@@ -82,4 +82,4 @@ def names(group: str, *, full_batch: bool = True) -> list[str]:
 
 
 def geometric_mean(values: list[float]) -> float | None:
-    return math.exp(statistics.fmean(map(math.log, values))) if values else None
+    return statistics.geometric_mean(values) if values else None

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import wilcoxon
 
+from benchmarks.results import table as markdown_table
+
 from .experiments import GRID, Record
 from .runner import load
 
@@ -121,6 +123,4 @@ def _by(records: Iterable[Record], key: str) -> dict[Any, list[Record]]:
 
 
 def _table(header: str, rows: Iterable[Sequence[Any]]) -> str:
-    names = header.split("|")
-    lines = [names, ["---"] * len(names), *rows]
-    return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    return markdown_table(header.split("|"), rows)
