@@ -1,10 +1,13 @@
 """Optax optimizers that need no learning-rate search."""
 
-from optax_adasecant._adasecant import ScaleByAdasecantState, adasecant, scale_by_adasecant
-from optax_adasecant._any_direction import secant_step
-from optax_adasecant._block_adasecant import block_adasecant
-from optax_adasecant._diagnostics import Diagnostics, diagnostics
-from optax_adasecant._secant_step import SecantStepState
+from optax_adasecant._src.alias import block_adasecant, secant_step
+from optax_adasecant._src.diagnostics import Diagnostics, diagnostics
+from optax_adasecant._src.published.transform import (
+    ScaleByAdasecantState,
+    adasecant,
+    scale_by_adasecant,
+)
+from optax_adasecant._src.step_size.transform import SecantStepState
 
 __all__ = [
     "Diagnostics",

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 
 from optax_adasecant import scale_by_adasecant
-from optax_adasecant._adasecant_rule import mixing_weight, reduce_variance
+from optax_adasecant._src.published.rule import mixing_weight, reduce_variance
 
 GAMMA_CAP = 1.8
 WARM_UP_STEPS = 100

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from optax_adasecant import SecantStepState
-from optax_adasecant._blocks import Blocks, Layout
-from optax_adasecant._secant_rule import bounds, typical_size
+from optax_adasecant._src.blocks.layout import Blocks, Layout
+from optax_adasecant._src.step_size.rule import bounds, typical_size
 
 
 def shares(state: SecantStepState, params: Any) -> dict[str, Array]:

@@ -6,7 +6,8 @@ import numpy as np
 import optax
 import pytest
 
-from optax_adasecant import _compact, block_adasecant, diagnostics, secant_step
+from optax_adasecant import block_adasecant, diagnostics, secant_step
+from optax_adasecant._src.blocks import compact
 from tests.core import reference
 from tests.core.support import assert_same_move, descend, draw, follow, gradients, start
 
@@ -51,7 +52,7 @@ def test_low_memory_stays_close_to_the_full_state():
 def test_a_slow_average_does_not_stall_in_bfloat16():
     def step(mean, count):
         mean = mean.astype(jnp.float32)
-        return _compact.to_bfloat16(mean + 1e-3 * (1.5 - mean), count), None
+        return compact.to_bfloat16(mean + 1e-3 * (1.5 - mean), count), None
 
     mean, _ = jax.lax.scan(step, jnp.ones([], jnp.bfloat16), jnp.arange(1000))
     assert float(mean) == pytest.approx(1.5 - 0.5 * 0.999**1000, abs=0.02)

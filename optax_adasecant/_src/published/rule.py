@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from optax_adasecant._numerics import blend, ratio, root
-from optax_adasecant._ordering import after
+from optax_adasecant._src.blocks.numerics import blend, ratio, root
+from optax_adasecant._src.blocks.ordering import after
 
 GRADIENT_DECAY = 0.95
 MAX_STEP_SIZE = 25.0

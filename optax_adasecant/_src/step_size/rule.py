@@ -10,7 +10,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from optax_adasecant._numerics import blend, blend_rms, growing_weight, ratio
+from optax_adasecant._src.blocks.numerics import blend, blend_rms, growing_weight, ratio
 
 CEILING = 0.3
 CAP = 0.75

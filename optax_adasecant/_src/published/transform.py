@@ -10,12 +10,12 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from optax_adasecant._adasecant_rule import FRESH_MEMORY, Statistics, advance
-from optax_adasecant._blocks import Blocks, Layout, StackedAxes
-from optax_adasecant._checks import check_range, check_rate_and_decay, require_params
-from optax_adasecant._numerics import blend_rms, ratio, unbiased_weight
-from optax_adasecant._ordering import Queue
-from optax_adasecant._trainable import on_trainable_leaves
+from optax_adasecant._src.blocks.checks import check_range, check_rate_and_decay, require_params
+from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
+from optax_adasecant._src.blocks.numerics import blend_rms, ratio, unbiased_weight
+from optax_adasecant._src.blocks.ordering import Queue
+from optax_adasecant._src.blocks.trainable import on_trainable_leaves
+from optax_adasecant._src.published.rule import FRESH_MEMORY, Statistics, advance
 
 
 class AdasecantSettings(NamedTuple):

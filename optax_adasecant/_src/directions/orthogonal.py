@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from optax import contrib
 
-from optax_adasecant._blocks import Layout, resharded
-from optax_adasecant._numerics import ratio
+from optax_adasecant._src.blocks.layout import Layout, resharded
+from optax_adasecant._src.blocks.numerics import ratio
 
 SCALE = 0.8
 

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from optax_adasecant import _adasecant_rule as published
-from optax_adasecant import _secant_rule as secant
-from optax_adasecant._adasecant import ScaleByAdasecantState, per_leaf
-from optax_adasecant._blocks import Blocks, Layout, StackedAxes
-from optax_adasecant._secant_step import SecantStepState
+from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
+from optax_adasecant._src.published import rule as published
+from optax_adasecant._src.published.transform import ScaleByAdasecantState, per_leaf
+from optax_adasecant._src.step_size import rule as secant
+from optax_adasecant._src.step_size.transform import SecantStepState
 
 
 class Diagnostics(NamedTuple):

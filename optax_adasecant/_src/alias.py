@@ -1,4 +1,4 @@
-"""Block Adasecant, our extension: one long secant for each block."""
+"""Our optimizers. Each joins a direction to the long-secant step size."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import optax
 from jax.typing import ArrayLike
 
-from optax_adasecant._blocks import StackedAxes
-from optax_adasecant._moments import scale_by_moments
-from optax_adasecant._secant_step import follow_chords
+from optax_adasecant._src.blocks.layout import StackedAxes
+from optax_adasecant._src.directions.calibrated import calibrated
+from optax_adasecant._src.directions.elementwise import scale_by_moments
+from optax_adasecant._src.step_size.transform import follow_chords
 
 
 def block_adasecant(
@@ -45,6 +46,39 @@ def block_adasecant(
         True
     """
     direction = scale_by_moments(orthogonalize, low_memory, stacked_axes)
+    return follow_chords(
+        direction, learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
+    )
+
+
+def secant_step(
+    direction: optax.GradientTransformation,
+    learning_rate: optax.ScalarOrSchedule = 1.0,
+    *,
+    weight_decay: optax.ScalarOrSchedule | None = None,
+    weight_decay_mask: Any | Callable[[optax.Params], Any] = None,
+    max_step: ArrayLike | None = None,
+    stacked_axes: StackedAxes = None,
+) -> optax.GradientTransformationExtraArgs:
+    """Frees any Optax direction of its learning rate, by the step size of `block_adasecant`.
+
+    Args:
+        direction: For example `optax.scale_by_lion()`. Its scale and sign do not matter, so
+            `optax.lion(1e-4, weight_decay=0)` does the same. It sees each block's gradient divided
+            by its running size, so clipping belongs before this wrapper and not inside it.
+
+    The other arguments are those of `block_adasecant`.
+
+    Example:
+        >>> optimizer = secant_step(optax.scale_by_lion())
+        >>> params = jnp.array([1.0, 2.0])
+        >>> updates, state = optimizer.update(2 * params, optimizer.init(params), params)
+        >>> bool(jnp.all(optax.apply_updates(params, updates) < params))
+        True
+    """
+    if not isinstance(direction, optax.GradientTransformation):
+        raise TypeError(f"direction must be an optax.GradientTransformation, got {direction!r}")
+    direction = calibrated(optax.with_extra_args_support(direction), stacked_axes)
     return follow_chords(
         direction, learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
     )

@@ -9,13 +9,13 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from optax_adasecant import _secant_rule as rule
-from optax_adasecant._blocks import Blocks, Layout, StackedAxes
-from optax_adasecant._checks import check_range, check_rate_and_decay, require_params
-from optax_adasecant._numerics import reciprocal, root
-from optax_adasecant._ordering import Queue
-from optax_adasecant._secant_rule import BlockMemory
-from optax_adasecant._trainable import on_trainable_leaves
+from optax_adasecant._src.blocks.checks import check_range, check_rate_and_decay, require_params
+from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
+from optax_adasecant._src.blocks.numerics import reciprocal, root
+from optax_adasecant._src.blocks.ordering import Queue
+from optax_adasecant._src.blocks.trainable import on_trainable_leaves
+from optax_adasecant._src.step_size import rule
+from optax_adasecant._src.step_size.rule import BlockMemory
 
 
 class SecantStepState(NamedTuple):

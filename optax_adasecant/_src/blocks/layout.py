@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import PartitionSpec
 
-from optax_adasecant._numerics import ratio, root
+from optax_adasecant._src.blocks.numerics import ratio, root
 
 StackedAxes = Any | Callable[[Any], Any]
 """The axes that index layers: an int, a tuple of ints or None; a tree of those, which may be a

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from optax_adasecant import _compact
-from optax_adasecant._blocks import Blocks, Layout, StackedAxes
-from optax_adasecant._numerics import blend, growing_weight, root
-from optax_adasecant._orthogonal import orthogonalized
+from optax_adasecant._src.blocks import compact
+from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
+from optax_adasecant._src.blocks.numerics import blend, growing_weight, root
+from optax_adasecant._src.directions.orthogonal import orthogonalized
 
 MOMENTUM_WEIGHT = 1 / 3
 ORTHOGONAL_MOMENTUM_WEIGHT = 0.2
@@ -43,14 +43,14 @@ def scale_by_moments(
             matrix = picked and layout.is_matrix
             if low_memory:
                 mean_sq = mean_sq.astype(grad.dtype)
-                mean = _compact.from_byte(mean, grad.dtype) * (root(mean_sq) + GUARD)
+                mean = compact.from_byte(mean, grad.dtype) * (root(mean_sq) + GUARD)
             mean = blend(mean, grad, ORTHOGONAL_MOMENTUM_WEIGHT if matrix else MOMENTUM_WEIGHT)
             mean_sq = blend(mean_sq, grad**2, square_weight.astype(grad.dtype))
             u = mean / (root(mean_sq) + GUARD)
             direction = orthogonalized(layout, u) if matrix else u
             if low_memory:
-                mean = _compact.to_byte(u, state.steps)
-                mean_sq = _compact.to_bfloat16(mean_sq, state.steps)
+                mean = compact.to_byte(u, state.steps)
+                mean_sq = compact.to_bfloat16(mean_sq, state.steps)
             return direction, mean, mean_sq
 
         columns = map(blocks.treedef.flatten_up_to, (updates, state.mean, state.mean_sq))

@@ -1,0 +1,1 @@
+"""The implementation. Import the public names from `optax_adasecant`."""

@@ -1,0 +1,1 @@
+"""What a block is; trainable leaves, dtypes, safe arithmetic and compiler hints."""

@@ -1,0 +1,1 @@
+"""The directions that the step size can follow, one file each."""

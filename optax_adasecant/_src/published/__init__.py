@@ -1,0 +1,1 @@
+"""The rule of the paper: its equations and its transformation."""

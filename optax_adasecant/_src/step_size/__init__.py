@@ -1,0 +1,1 @@
+"""The long-secant step size: its equations, its state and its transformation."""
