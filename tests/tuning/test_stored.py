@@ -1,0 +1,53 @@
+"""Estimators that earlier releases pickled.
+
+Each file in `stored/` holds an estimator, fitted by the release in its name with `budget=40` and
+`random_state=0`, beside its data and what that release said of it. Never write one again.
+"""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+@pytest.fixture(params=["svc-0.1.0", "svr-0.1.0"])
+def stored(request):
+    return pickle.loads((Path(__file__).parent / f"stored/{request.param}.pickle").read_bytes())
+
+
+def assert_predicts_as_stored(model, stored, tolerance):
+    X = stored["X"]
+    if "decisions" in stored:
+        np.testing.assert_array_equal(model.predict(X), stored["predictions"])
+        np.testing.assert_allclose(model.decision_function(X), stored["decisions"], atol=tolerance)
+    else:
+        np.testing.assert_allclose(model.predict(X), stored["predictions"], atol=tolerance)
+
+
+def test_predicts_the_same_also_when_pickled_again(stored):
+    for model in (stored["model"], pickle.loads(pickle.dumps(stored["model"]))):
+        assert_predicts_as_stored(model, stored, 1e-9)
+
+
+def test_settings_and_search_are_whole(stored):
+    model = stored["model"]
+    result = model.search_result_
+    assert stored["params"].items() <= model.get_params().items()
+    assert "budget=40" in repr(model)
+    assert repr(result) == stored["repr"]
+    np.testing.assert_allclose(result.points, stored["points"])
+    np.testing.assert_allclose(result.space.origin, 0)
+    assert result.space.params(result.points[0]) == pytest.approx(result.evaluations[0].params)
+    measure = "cv_accuracy_" if "decisions" in stored else "cv_r2_"
+    assert getattr(model, measure) == pytest.approx(1 - result.centre.details["error"])
+
+
+def test_a_refit_and_a_clone_repeat_the_search(stored):
+    chosen = stored["model"].best_params_
+    for model in (clone(stored["model"]), stored["model"]):
+        assert model.fit(stored["X"], stored["y"]).best_params_ == pytest.approx(chosen, rel=1e-3)
+        assert_predicts_as_stored(model, stored, 0.05)
