@@ -81,3 +81,17 @@ def contents(folder):
 def closed_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def survey(rows=600):
+    """Whole numbers under 256: age and weight, which say nothing, and answers that decide."""
+    random = np.random.RandomState(0)
+    answers = random.randint(0, 2, (rows, 4))
+    inputs = np.column_stack([random.randint(18, 90, rows), random.randint(45, 250, rows), answers])
+    labels, cut = answers[:, 0] ^ answers[:, 1], rows * 5 // 6
+    return {
+        "x_train": inputs[:cut],
+        "y_train": labels[:cut],
+        "x_test": inputs[cut:],
+        "y_test": labels[cut:],
+    }

@@ -1,0 +1,54 @@
+"""Run folders that release 0.1.0 wrote open and resume.
+
+The archive holds those folders, less their pictures, and in `expected.json` what that release
+predicted from them and reached one epoch later. Never write it again with a later release.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+
+from optax_adasecant.training.predict import load_classifier
+from tests.training.support import losses, metrics, run, survey
+
+
+@pytest.fixture
+def expected(tmp_path):
+    with tarfile.open(Path(__file__).with_name("runs_0_1_0.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return json.loads((tmp_path / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", ["adasecant", "block_adasecant"])
+def test_it_predicts_what_it_did(expected, tmp_path, name):
+    classifier, images = load_classifier(tmp_path / name), load_digits().images[:80]
+    assert "".join(map(str, classifier.predict(images))) == expected[name]["predictions"]
+    np.testing.assert_allclose(
+        classifier.probabilities(images)[0], expected[name]["first_probabilities"], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("name", ["adasecant", "block_adasecant"])
+def test_it_resumes_with_its_own_optimizer(expected, tmp_path, name):
+    out = tmp_path / name
+    before = metrics(out)
+    run("--out", out, "--resume", "--epochs=3")
+    assert metrics(out)[:2] == before
+    assert json.loads((out / "settings.json").read_text())["settings"]["optimizer"] == name
+    assert losses(out)[2] == pytest.approx(expected[name]["next_train_nll"], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["survey", "survey_float32"])
+def test_it_keeps_its_scaling_and_its_splits(expected, tmp_path, name):
+    arrays = survey()
+    if name == "survey":  # That release took these rows for pixels, and passed over these keys.
+        arrays |= {"val_x": arrays["x_test"], "val_y": arrays["y_test"]}
+    else:
+        arrays |= {key: (arrays[key] * 1.1).astype(np.float32) for key in ("x_train", "x_test")}
+    np.savez(tmp_path / "moved.npz", **arrays)
+    run("--out", tmp_path / name, "--resume", "--epochs=2", "--dataset", tmp_path / "moved.npz")
+    assert losses(tmp_path / name)[1] == pytest.approx(expected[name]["next_train_nll"], rel=1e-5)
