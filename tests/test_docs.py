@@ -1,4 +1,4 @@
-"""The manual's code runs, its links lead somewhere, and its tables are those of the results."""
+"""The manual's code runs, and its links lead somewhere."""
 
 import doctest
 import re
@@ -9,12 +9,9 @@ import optax
 import pytest
 
 import optax_adasecant
-from benchmarks.quality import report
-from benchmarks.quality.cli import RESULTS
-from benchmarks.quality.scores import Scores
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def samples(page):
@@ -39,10 +36,3 @@ def test_docstring_examples(name):
 def test_links(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
-
-
-def test_the_benchmark_page_shows_the_saved_results():
-    page = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
-    assert [
-        name for name, table in report.tables(Scores(RESULTS)).items() if table not in page
-    ] == []

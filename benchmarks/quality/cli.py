@@ -1,66 +1,50 @@
 """The command line of the quality benchmark."""
 
 import dataclasses
-import functools
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import tyro
-from tqdm import tqdm
 
-from benchmarks.quality import plots, report, sweep
+from benchmarks.quality import gpt2, plots, report, runner, sweep
 from benchmarks.quality.data import Sources
-from benchmarks.quality.methods import METHODS
-from benchmarks.quality.scores import BASELINE, Scores
-from benchmarks.quality.workloads import WORKLOADS
-from benchmarks.results import Results
+from benchmarks.quality.scores import Scores
+from benchmarks.quality.workloads import GROUPS, WORKLOADS
+from benchmarks.results import with_tables
 from optax_adasecant.training.errors import TrainingError
 
 RESULTS = Path(__file__).parent / "results"
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = Path("results/quality.md")
 
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """Train every method on every workload. Finished runs are skipped."""
+    """Train each method on each workload. Runs that today's code has made already are skipped."""
 
     sources: tyro.conf.OmitArgPrefixes[Sources] = dataclasses.field(default_factory=Sources)
-    workloads: tuple[str, ...] = tuple(WORKLOADS)
-    methods: tuple[str, ...] = METHODS
+    workloads: tuple[str, ...] = ("development",)
+    """Workloads, or the groups `development` and `set_aside`."""
+    methods: tuple[str, ...] = ("matrix", "block")
+    """Ours, peers by name, or `all`."""
+    seeds: int = 3
+    """At most this many. The dearest workloads have one."""
     results: Path = RESULTS
 
     def __call__(self) -> None:
-        _check_names(self.workloads, WORKLOADS)
-        _check_names(self.methods, METHODS)
-        for name in (bar := tqdm(self.workloads, disable=None)):
-            task = functools.cache(functools.partial(WORKLOADS[name], self.sources))
-            for method in self.methods:
-                bar.set_description(f"{name}, {method}")
-                results = Results(sweep.path(self.results, name, method))
-                if "result" not in results.entries:
-                    sweep.measure(task(), method, results)
-
-
-@dataclasses.dataclass(frozen=True)
-class Time:
-    """Time NAdamW, ours and whatever reaches NAdamW's loss. Use a quiet machine, after `run`."""
-
-    sources: tyro.conf.OmitArgPrefixes[Sources] = dataclasses.field(default_factory=Sources)
-    workloads: tuple[str, ...] = tuple(WORKLOADS)
-    results: Path = RESULTS
-
-    def __call__(self) -> None:
-        _check_names(self.workloads, WORKLOADS)
-        scores = Scores(self.results)
-
-        def measure(name: str) -> dict[str, float | None]:
-            timed = (
-                m for m in METHODS if m in (BASELINE, "block") or scores.share_to_baseline(name, m)
-            )
-            return sweep.time_methods(WORKLOADS[name](self.sources), timed)
-
-        for name in tqdm(self.workloads, disable=None):
-            scores.times().get(name, functools.partial(measure, name))
+        _check_names(self.workloads, [*GROUPS, *WORKLOADS])
+        _check_names(self.methods, ["all", *sweep.METHODS])
+        if self.seeds < 1:
+            raise ValueError(f"--seeds must be at least 1, got {self.seeds}")
+        runs = runner.training_runs(self.results, self.sources)
+        for name in (name for given in self.workloads for name in GROUPS.get(given, [given])):
+            for method in sweep.METHODS if "all" in self.methods else self.methods:
+                _, curves = sweep.choose(runs, method, name, min(self.seeds, WORKLOADS[name].seeds))
+                line = f"{name}, {method}: {curves.min(axis=1).mean():.4g}"
+                if found := Scores(self.results).compare(name, method):
+                    line += f"; over NAdamW's {found.best:.3f}, in {found.steps:.2f} of its steps"
+                print(line, flush=True)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,12 +52,13 @@ class Distilgpt2:
     """Fine-tune the pretrained distilgpt2, downloaded from the Hugging Face Hub."""
 
     text: Path = Sources.text
+    methods: tuple[str, ...] = tuple(gpt2.RATES)
     results: Path = RESULTS
 
     def __call__(self) -> None:
-        from benchmarks.quality import gpt2  # only this needs the Hub's libraries
-
-        gpt2.measure(self.text, Results(self.results / "distilgpt2.json"))
+        _check_names(self.methods, gpt2.RATES)
+        gpt2.measure(self.text, self.results, self.methods)
+        print(report.distilgpt2(self.results))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,17 +66,24 @@ class Report:
     """Print the tables of the saved results."""
 
     results: Path = RESULTS
-    pictures: Path | None = None
-    """A folder to draw the pictures in."""
 
     def __call__(self) -> None:
-        scores = Scores(self.results)
-        for title, table in report.tables(scores).items():
+        for title, table in report.tables(Scores(self.results)).items():
             print(f"## {title}\n\n{table}\n")
-        if self.pictures is not None:
-            self.pictures.mkdir(parents=True, exist_ok=True)
-            plots.headline(scores).savefig(self.pictures / "benchmark.png", dpi=110)
-            plots.curves(scores).savefig(self.pictures / "benchmark_curves.png", dpi=80)
+
+
+@dataclasses.dataclass(frozen=True)
+class Page:
+    """Rewrite the manual's tables and pictures from the saved results."""
+
+    results: Path = RESULTS
+    docs: Path = DOCS
+
+    def __call__(self) -> None:
+        scores, page = Scores(self.results), self.docs / PAGE
+        page.write_text(with_tables(page.read_text("utf-8"), report.tables(scores)), "utf-8")
+        plots.headline(scores).savefig(self.docs / "images/benchmark.png", dpi=110)
+        plots.curves(scores).savefig(self.docs / "images/benchmark_curves.png", dpi=75)
 
 
 def _check_names(given: Iterable[str], known: Iterable[str]) -> None:
@@ -100,7 +92,7 @@ def _check_names(given: Iterable[str], known: Iterable[str]) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    commands = {"run": Run, "time": Time, "distilgpt2": Distilgpt2, "report": Report}
+    commands = {"run": Run, "distilgpt2": Distilgpt2, "report": Report, "page": Page}
     try:
         tyro.extras.subcommand_cli_from_dict(commands, args=argv)()
     except (OSError, ValueError, TrainingError) as error:

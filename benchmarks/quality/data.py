@@ -76,6 +76,18 @@ def next_bytes(text: bytes, context: int) -> tuple[Rows, Rows]:
     return Rows(train[:, :-1], train[:, 1:]), Rows(held_out[:, :-1], held_out[:, 1:])
 
 
+def next_words(text: bytes, context: int, vocabulary: int) -> tuple[Rows, Rows]:
+    """The same with words and punctuation marks. One token stands for all the rare ones."""
+    words = re.findall(rb"\w+|[^\w\s]", text.lower())
+    common = collections.Counter(words).most_common(vocabulary - 1)
+    index = {word: number for number, (word, _) in enumerate(common, start=1)}
+    tokens = np.array([index.get(word, 0) for word in words], np.int32)
+    train, held_out = passages(tokens, 8 * (context + 1))
+    train = sliding_window_view(train, context + 1, axis=1)[:, ::3].reshape(-1, context + 1)
+    held_out = sample(held_out.reshape(-1, context + 1), 192)
+    return Rows(train[:, :-1], train[:, 1:]), Rows(held_out[:, :-1], held_out[:, 1:])
+
+
 def word_pairs(text: bytes, vocabulary: int, decoys: int = 4) -> tuple[Rows, Rows]:
     """Rows of a word, the next word and some random words. The target picks the next word."""
     words = re.findall(rb"\w+", text.lower())

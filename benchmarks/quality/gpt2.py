@@ -1,25 +1,28 @@
 """One check at real size: fine-tuning the pretrained distilgpt2, of 82 million parameters."""
 
+import functools
+from collections.abc import Iterable
 from pathlib import Path
 
 import jax
 import numpy as np
-import optax
 from flax import nnx
 from huggingface_hub import hf_hub_download
 from jax import Array
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from benchmarks.quality import data, methods
+from benchmarks.optimizers import OPTIMIZERS
+from benchmarks.quality import data, sweep
 from benchmarks.quality.models import attend
-from benchmarks.quality.task import Method, Rows, Task, Trainer
+from benchmarks.quality.task import Rows, Task, Trainer
 from benchmarks.results import Results, rounded
 
 MODEL = "distilbert/distilgpt2"
 LAYERS, HEADS = 6, 12
 CONTEXT = 64
-ADAMW_RATES = (3e-5, 1e-4, 3e-4)
+RATES = {"matrix": [None], "block": [None], "adamw": [3e-5, 1e-4, 3e-4]}
+UNTRAINED = "Before fine-tuning"
 
 
 class Gpt2(nnx.Module):
@@ -61,19 +64,27 @@ def fine_tuning(text: Path) -> Task:
     return Task(lambda rngs: Gpt2(weights), *rows, steps=150, batch_size=2, checkpoints=1)
 
 
-def measure(text: Path, results: Results) -> None:
-    """Ours, and AdamW at three rates, on the same batches. A run takes minutes, so one seed."""
-    task = fine_tuning(text)
-    adamw = Trainer(
-        task,
-        lambda rate: Method(optax.adamw(methods.warm_up_and_decay(task, rate), weight_decay=0)),
-    )
-    ours = Trainer(task, lambda rate: methods.OURS["block"](task))
+def saved_runs(folder: Path, optimizer: str) -> Results:
+    return sweep.store(folder / "distilgpt2.json", optimizer, fine_tuning)
 
-    def run(name: str, train: Trainer, rate: float) -> None:
-        results.get(f"{name} seed 0", lambda: [*map(rounded, train(rate, 0).losses)])
 
-    results.get("pretrained", lambda: rounded(adamw.untrained_loss()))
-    run("block_adasecant", ours, 0)
-    for rate in ADAMW_RATES:
-        run(f"AdamW {rate:.0e}", adamw, rate)
+def run_name(optimizer: str, rate: float | None) -> str:
+    return OPTIMIZERS[optimizer].label + (f" at {rate:.0e}" if rate else "")
+
+
+def measure(text: Path, folder: Path, optimizers: Iterable[str]) -> None:
+    """Every run sees the same batches. Each takes minutes, so there is one seed."""
+    task = functools.cache(lambda: fine_tuning(text))
+    trainer = functools.cache(lambda optimizer: Trainer(task(), *OPTIMIZERS[optimizer].code))
+
+    def untrained() -> float | None:
+        return rounded(trainer("adamw").score(trainer("adamw").untrained(0)))
+
+    def trained(optimizer: str, rate: float | None) -> float | None:
+        return rounded(trainer(optimizer)(rate or 0.0, 0)[-1])
+
+    saved_runs(folder, "adamw").get(UNTRAINED, untrained)
+    for optimizer in optimizers:
+        for rate in RATES[optimizer]:
+            run = functools.partial(trained, optimizer, rate)
+            saved_runs(folder, optimizer).get(run_name(optimizer, rate), run)

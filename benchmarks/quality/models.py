@@ -51,11 +51,11 @@ class Adapted(nnx.Module):
         return x
 
 
-def _convolve(x: Array, kernel: Array) -> Array:
-    """A 3 × 3 convolution of stride 2, as a product: XLA's own is slow to differentiate on CPU."""
+def convolve(x: Array, kernel: Array, stride: int) -> Array:
+    """A 3 × 3 convolution, as a product: XLA's own is slow to differentiate on CPU."""
     size = x.shape[1]
     x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-    taps = [x[:, i : i + size : 2, j : j + size : 2] for i in range(3) for j in range(3)]
+    taps = [x[:, i : i + size : stride, j : j + size : stride] for i in range(3) for j in range(3)]
     return jnp.concatenate(taps, -1) @ kernel.reshape(-1, kernel.shape[-1])
 
 
@@ -74,7 +74,7 @@ class ConvNet(nnx.Module):
         # Scoring also uses batch statistics, over the whole held-out set, so that no optimizer
         # is judged by running averages taken at other parameters than those it reports.
         for conv, norm in zip(self.convs, self.norms, strict=True):
-            x = jax.nn.relu(norm(_convolve(x, conv.kernel[...])))
+            x = jax.nn.relu(norm(convolve(x, conv.kernel[...], 2)))
         return self.head(x.reshape(len(x), -1))
 
 
@@ -101,17 +101,20 @@ def attend(packed: Array, heads: int) -> Array:
 
 
 class Transformer(nnx.Module):
-    """A pre-norm language model over bytes."""
+    """A pre-norm language model, by default over bytes."""
 
-    def __init__(self, width: int, depth: int, context: int, rngs: nnx.Rngs) -> None:
-        self.embed_bytes = nnx.Embed(256, width, rngs=rngs)
+    def __init__(
+        self, width: int, depth: int, context: int, rngs: nnx.Rngs, vocabulary: int = 256
+    ) -> None:
+        heads = max(2, width // 64)
+        self.embed_tokens = nnx.Embed(vocabulary, width, rngs=rngs)
         self.embed_positions = nnx.Embed(context, width, rngs=rngs)
-        self.layers = nnx.List(_TransformerLayer(width, 2, rngs) for _ in range(depth))
+        self.layers = nnx.List(_TransformerLayer(width, heads, rngs) for _ in range(depth))
         self.norm = nnx.LayerNorm(width, rngs=rngs)
-        self.head = nnx.Linear(width, 256, rngs=rngs)
+        self.head = nnx.Linear(width, vocabulary, rngs=rngs)
 
     def __call__(self, tokens: Array) -> Array:
-        x = self.embed_bytes(tokens) + self.embed_positions.embedding[...][None]
+        x = self.embed_tokens(tokens) + self.embed_positions.embedding[...][None]
         for layer in self.layers:
             x = layer(x)
         return self.head(self.norm(x))

@@ -1,85 +1,79 @@
 """Turns saved runs into the figures that the report shows."""
 
+import contextlib
+import functools
 import math
-import statistics
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.quality import sweep
-from benchmarks.quality.workloads import FULL_BATCH, GROUPS
-from benchmarks.results import Results
+from benchmarks.quality.workloads import GROUPS, WORKLOADS
 
 BASELINE = "nadamw"
 
 
 class Score(NamedTuple):
-    """A method on a workload, at its best rate if it has one."""
+    """A method on a workload, at its chosen rate if it has one."""
 
     curves: np.ndarray  # [seeds, checkpoints]; inf where the loss was not finite
-    rate: str | None
-    rates_tried: int
-    observed: list[dict[str, float]]
+    rate: float | None
 
-    @property
-    def loss(self) -> float:
-        return float(self.curves[:, -1].mean())
 
-    @property
-    def diverged(self) -> int:
-        """Runs that met a loss that is not finite, or ended above their first checkpoint."""
-        rose = self.curves[:, -1] > self.curves[:, 0]
-        return int(np.sum(rose | np.isinf(self.curves).any(axis=1)))
+class Comparison(NamedTuple):
+    """A method over a peer, on the seeds that both ran. A seed fixes the start and the batches."""
 
-    def share_to_reach(self, target: float) -> float | None:
-        """The share of the run after which the mean curve first is as low as `target`."""
-        (reached,) = np.nonzero(self.curves.mean(axis=0) <= target)
-        return (reached[0] + 1) / self.curves.shape[1] if len(reached) else None
+    best: float  # the loss at each run's best checkpoint
+    last: float
+    spread: float | None  # half the range of the seeds' own ratios at the best checkpoint
+    steps: float  # to the lowest loss of the peer's mean curve; inf for a miss
+
+    @classmethod
+    def of(cls, own: np.ndarray, peer: np.ndarray) -> "Comparison":
+        seeds = min(len(own), len(peer))
+        own, peer = own[:seeds], peer[:seeds]
+        by_seed = own.min(axis=1) / peer.min(axis=1)
+        (reached,) = np.nonzero(own.mean(axis=0) <= peer.mean(axis=0).min())
+        return cls(
+            best=own.min(axis=1).mean() / peer.min(axis=1).mean(),
+            last=own[:, -1].mean() / peer[:, -1].mean(),
+            spread=np.ptp(by_seed) / 2 if seeds > 1 and np.isfinite(by_seed).all() else None,
+            steps=(reached[0] + 1) / (peer.mean(axis=0).argmin() + 1) if len(reached) else math.inf,
+        )
+
+
+class _NotRunError(Exception):
+    pass
 
 
 class Scores:
-    """The finished results in a folder."""
+    """The results in a folder that today's code produced."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._saved = functools.cache(lambda *names: sweep.saved_runs(folder, *names).entries)
+        self.get = functools.cache(self._score)
 
-    def get(self, workload: str, method: str) -> Score | None:
-        entries = Results(sweep.path(self.folder, workload, method)).entries
-        if "result" not in entries:
-            return None
-        rate = entries["result"]["rate"]
-        runs = (entries[sweep.run_key(rate, seed)] for seed in sweep.SEEDS)
-        return Score(
-            curves=np.array([[math.inf if x is None else x for x in run] for run in runs]),
-            rate=rate,
-            rates_tried=max(len({key.split()[1] for key in entries if key.startswith("rate")}), 1),
-            observed=[value for key, value in entries.items() if key.startswith("observed")],
-        )
-
-    def ratio(self, workload: str, method: str, peer: str = BASELINE) -> float | None:
+    def compare(self, workload: str, method: str, peer: str = BASELINE) -> Comparison | None:
         own, other = self.get(workload, method), self.get(workload, peer)
-        return own.loss / other.loss if own and other else None
+        return Comparison.of(own.curves, other.curves) if own and other else None
 
-    def ratios(self, workloads: Iterable[str], method: str, peer: str = BASELINE) -> list[float]:
-        """Every workload's ratio, or nothing: a summary of some would pass for one of all."""
-        found = [self.ratio(workload, method, peer) for workload in workloads]
-        return [] if None in found else [ratio for ratio in found if ratio is not None]
+    def across(self, group: str, method: str, peer: str = BASELINE) -> list[Comparison]:
+        """Every workload that counts, or none: a summary of some would pass for one of all."""
+        names = (name for name, workload in GROUPS[group].items() if workload.in_means)
+        found = [self.compare(name, method, peer) for name in names]
+        return [] if None in found else [x for x in found if x]
 
-    def share_to_baseline(self, workload: str, method: str) -> float | None:
-        own, baseline = self.get(workload, method), self.get(workload, BASELINE)
-        return own.share_to_reach(baseline.loss) if own and baseline else None
+    def _score(self, workload: str, method: str) -> Score | None:
+        """With as many seeds as the saved runs allow."""
+        for seeds in range(WORKLOADS[workload].seeds, 0, -1):
+            with contextlib.suppress(_NotRunError):
+                notch, curves = sweep.choose(self._look_up, method, workload, seeds)
+                return Score(curves, None if notch is None else sweep.rate_at(notch))
+        return None
 
-    def times(self) -> Results:
-        """For each workload, the seconds that one run of each method takes."""
-        return Results(self.folder / "seconds.json")
-
-
-def names(group: str, *, full_batch: bool = True) -> list[str]:
-    found = (workload.__name__ for workload in GROUPS[group])
-    return [name for name in found if full_batch or name not in FULL_BATCH]
-
-
-def geometric_mean(values: list[float]) -> float | None:
-    return statistics.geometric_mean(values) if values else None
+    def _look_up(self, optimizer: str, workload: str, notch: int | None, seed: int) -> sweep.Curve:
+        if curve := self._saved(optimizer, workload).get(sweep.run_key(workload, notch, seed)):
+            return curve
+        raise _NotRunError

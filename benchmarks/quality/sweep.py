@@ -1,26 +1,50 @@
-"""Runs a method on a workload, with a sweep of its rate if it is a tuned peer."""
+"""Which runs a method gets on a workload, and where they are kept.
 
+Each choice here is a function of the runs that it asks for. Given a `Runs` that trains, it makes
+them. Given one that only looks them up, it tells the report which were chosen.
+"""
+
+import functools
 import math
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-import jax
+import numpy as np
 
-from benchmarks.quality import methods
+from benchmarks.fingerprint import fingerprint
+from benchmarks.optimizers import OPTIMIZERS
 from benchmarks.quality.task import Task, Trainer
-from benchmarks.results import Results, rounded
+from benchmarks.quality.workloads import DEVELOPMENT, WORKLOADS
+from benchmarks.results import Results
+from benchmarks.search import best_notch
 
-SEEDS = (0, 1, 2)
-MAX_GRID_POINTS = 15
-# How many notches a sweep starts with on each side of its centre. Muon's runs cost the most.
-GRID_RADIUS = {"nadamw": 2, "muon": 1}
-
-Curve = list[float | None]
+Curve = list[float | None]  # None where the loss was not finite
+Runs = Callable[[str, str, int | None, int], Curve]  # by optimizer, workload, notch and seed
 
 
-def final(curve: Curve) -> float:
-    return math.inf if curve[-1] is None else curve[-1]
+class Method(NamedTuple):
+    optimizer: str
+    one_rate: bool = False  # for all workloads, in place of a search on each
+
+    @property
+    def label(self) -> str:
+        label, _, has_rate, _ = OPTIMIZERS[self.optimizer]
+        return label + (", one rate" if self.one_rate else ", tuned" if has_rate else "")
+
+
+METHODS = {
+    "matrix": Method("matrix"),
+    "block": Method("block"),
+    "nadamw": Method("nadamw"),
+    "muon": Method("muon"),
+    "soap": Method("soap"),
+    "nadamw_fixed": Method("nadamw", one_rate=True),
+    "muon_fixed": Method("muon", one_rate=True),
+    "prodigy": Method("prodigy"),
+    "schedule_free_kron": Method("schedule_free_kron"),
+}
 
 
 def rate_at(notch: int) -> float:
@@ -28,61 +52,66 @@ def rate_at(notch: int) -> float:
     return 10 ** (notch / 2)
 
 
-def tune(run: Callable[[int, int], Curve], centre: int, radius: int) -> int:
-    """Finds the best notch of the grid, given `run(notch, seed)`.
+def store(path: Path, optimizer: str, task: Callable[..., Task]) -> Results:
+    # The training package only reads the images here.
+    parts = OPTIMIZERS[optimizer].code, task, Trainer
+    return Results(path, fingerprint(parts, ignoring=("optax_adasecant.training",)))
 
-    One seed screens the rates. The best two get every seed, and the lower mean wins. The grid
-    grows until the winner is not at its edge.
+
+def saved_runs(folder: Path, optimizer: str, workload: str) -> Results:
+    return store(folder / f"{optimizer}.json", optimizer, WORKLOADS[workload].task)
+
+
+def run_key(workload: str, notch: int | None, seed: int) -> str:
+    rate = "" if notch is None else f" rate {rate_at(notch):.1e}"
+    return f"{workload}{rate} seed {seed}"
+
+
+def as_array(curves: list[Curve]) -> np.ndarray:
+    return np.array([[math.inf if x is None else x for x in curve] for curve in curves])
+
+
+def _around(rate: float) -> range:
+    centre = round(2 * math.log10(rate))
+    return range(centre - 1, centre + 2)
+
+
+def tune(run: Callable[[int, int], Curve], first_rate: float, seeds: int) -> int:
+    """The notch with the lowest loss at the best checkpoint, given `run(notch, seed)`.
+
+    One seed screens the rates. The best and its better neighbour get every seed, and the lower
+    mean wins, so that a lucky first seed does not.
     """
-    grid = list(range(centre - radius, centre + radius + 1))
-    while len(grid) <= MAX_GRID_POINTS:
-        finalists = sorted(grid, key=lambda notch: final(run(notch, SEEDS[0])))[:2]
-        best = min(finalists, key=lambda n: statistics.fmean(final(run(n, s)) for s in SEEDS))
-        if min(grid) < best < max(grid):
-            return best
-        grid.append(best - 1 if best == min(grid) else best + 1)
-    raise RuntimeError(f"the best rate is still at the grid's edge, at {rate_at(grid[-1]):.0e}")
+
+    def loss(notch: int, seeds: int = 1) -> float:
+        return as_array([run(notch, seed) for seed in range(seeds)]).min(axis=1).mean()
+
+    leader = best_notch(loss, _around(first_rate))
+    rival = min(leader - 1, leader + 1, key=loss)
+    while loss(rival, seeds) < loss(leader, seeds):
+        leader, rival = rival, 2 * rival - leader
+        if loss(rival) >= loss(leader):
+            break
+    return leader
 
 
-def trainer(task: Task, method: str) -> Trainer:
-    if method in methods.TUNED:
-        return Trainer(task, lambda rate: methods.TUNED[method](task, rate))
-    return Trainer(task, lambda rate: (methods.UNTUNED_PEERS | methods.OURS)[method](task))
+def one_rate(runs: Runs, optimizer: str) -> int:
+    """The notch with the lowest geometric mean over the development workloads, on one seed."""
+
+    def loss(notch: int) -> float:
+        curves = [runs(optimizer, x, notch, 0) for x in DEVELOPMENT if DEVELOPMENT[x].in_means]
+        return statistics.geometric_mean(as_array([curve]).min() for curve in curves)
+
+    return best_notch(loss, _around(1e-2))
 
 
-def path(folder: Path, workload: str, method: str) -> Path:
-    return folder / method / f"{workload}.json"
-
-
-def run_key(rate: str | None, seed: int) -> str:
-    return f"rate {rate} seed {seed}" if rate else f"seed {seed}"
-
-
-def measure(task: Task, method: str, results: Results) -> None:
-    """Fills in every run that is missing, and a summary under the key "result"."""
-    train, tuned = trainer(task, method), method in methods.TUNED
-
-    def label(notch: int) -> str | None:
-        return f"{rate_at(notch):.1e}" if tuned else None
-
-    def run(notch: int, seed: int) -> Curve:
-        rate, key = rate_at(notch), run_key(label(notch), seed)
-
-        def compute() -> Curve:
-            outcome = train(rate, seed)
-            if outcome.observed:
-                results.get(f"observed {key}", lambda: jax.tree.map(rounded, outcome.observed))
-            return [rounded(x) for x in outcome.losses]
-
-        return results.get(key, compute)
-
-    centre = round(2 * math.log10(task.grid_centre))
-    best = tune(run, centre, GRID_RADIUS[method]) if tuned else 0
-    for seed in SEEDS:
-        run(best, seed)
-    results.get("result", lambda: {"steps": task.steps, "rate": label(best)})
-
-
-def time_methods(task: Task, names: Iterable[str]) -> dict[str, float | None]:
-    """Seconds for one run of each method, all timed in one sitting so that they compare."""
-    return {name: rounded(trainer(task, name).seconds(task.grid_centre)) for name in names}
+def choose(runs: Runs, method: str, workload: str, seeds: int) -> tuple[int | None, np.ndarray]:
+    """The method's notch on a workload, if it has a rate, and its losses by seed and checkpoint."""
+    optimizer, has_one_rate = METHODS[method]
+    run = functools.partial(runs, optimizer, workload)
+    notch = None
+    if has_one_rate:
+        notch = one_rate(runs, optimizer)
+    elif OPTIMIZERS[optimizer].has_rate:
+        notch = tune(run, WORKLOADS[workload].first_rate, seeds)
+    return notch, as_array([run(notch, seed) for seed in range(seeds)])

@@ -1,0 +1,156 @@
+"""Every optimizer that a benchmark runs, by name. Each peer is set up as its authors advise."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from optax import contrib
+
+import optax_adasecant
+from benchmarks.soap import scale_by_soap
+
+
+class Plan(NamedTuple):
+    """What an optimizer may be told of a run. Ours read only the weight decay."""
+
+    steps: Any = 1000
+    rate: Any = 1e-3
+    weight_decay: float = 0.0  # on matrices, in AdamW's units
+
+
+def warm_up_and_decay(steps: int, peak: Any) -> optax.Schedule:
+    """Rises linearly for 5% of the run, then falls linearly to zero."""
+    rise = steps // 20
+    return lambda count: peak * jnp.minimum((count + 1) / rise, (steps - count) / (steps - rise))
+
+
+def matrices(params: Any) -> Any:
+    return jax.tree.map(lambda x: x.ndim >= 2, params)
+
+
+def input_axes(path: Any, x: Array) -> int:
+    """How many leading axes of a kernel are its inputs. Attention's map to heads × features."""
+    name = jax.tree_util.keystr(path)
+    return 1 if any(word in name for word in ("query", "key", "'value'")) else x.ndim - 1
+
+
+def hidden_matrices(params: Any) -> Any:
+    """Muon's share of the parameters: its authors leave embeddings and the head to AdamW."""
+
+    def axes(path: Any, x: Array) -> contrib.MuonDimensionNumbers | None:
+        name = jax.tree_util.keystr(path)
+        if x.ndim < 2 or any(word in name for word in ("embed", "head", "output")):
+            return None
+        every, split = tuple(range(x.ndim)), input_axes(path, x)
+        return contrib.MuonDimensionNumbers(every[:split], every[split:])
+
+    return jax.tree.map_with_path(axes, params)
+
+
+def adamw(plan: Plan) -> optax.GradientTransformation:
+    schedule = warm_up_and_decay(plan.steps, plan.rate)
+    return optax.adamw(schedule, weight_decay=plan.weight_decay, mask=matrices)
+
+
+def nadamw(plan: Plan) -> optax.GradientTransformation:
+    schedule = warm_up_and_decay(plan.steps, plan.rate)
+    return optax.nadamw(schedule, b2=0.99, weight_decay=plan.weight_decay, mask=matrices)
+
+
+def muon(plan: Plan) -> optax.GradientTransformation:
+    return contrib.muon(
+        warm_up_and_decay(plan.steps, plan.rate),
+        weight_decay=plan.weight_decay,
+        adam_b2=0.99,
+        muon_weight_dimension_numbers=hidden_matrices,
+        consistent_rms=0.2,  # lets one rate serve both Muon and its AdamW
+    )
+
+
+def soap(plan: Plan) -> optax.GradientTransformation:
+    return optax.chain(
+        # At these sizes NAdamW's decays beat the paper's 0.95 and 0.95.
+        scale_by_soap(input_axes, b1=0.9, b2=0.99),
+        optax.add_decayed_weights(plan.weight_decay, matrices),
+        optax.scale_by_learning_rate(warm_up_and_decay(plan.steps, plan.rate)),
+    )
+
+
+def prodigy(plan: Plan) -> optax.GradientTransformation:
+    return contrib.prodigy(
+        warm_up_and_decay(plan.steps, 1.0),
+        safeguard_warmup=True,
+        weight_decay=plan.weight_decay,
+        weight_decay_mask=matrices,
+    )
+
+
+def schedule_free_kron(plan: Plan, **options: Any) -> optax.GradientTransformation:
+    """ScheduleFree+ around PSGD's Kronecker direction. `update` needs the loss, as `value`."""
+    import rollfast  # Its ScheduleFree+ needs Python 3.12, which the other peers do not.
+
+    build: Any = rollfast.schedule_free_kron
+    return build(
+        1.0,
+        plan.steps,
+        weight_decay=plan.weight_decay,
+        weight_decay_mask=matrices,
+        schedule_free_plus=True,
+        **options,
+    )
+
+
+def schedule_free_average(state: Any, params: Any) -> Any:
+    return contrib.schedule_free_eval_params(state, params)
+
+
+def last_iterate(state: Any, params: Any) -> Any:
+    return params
+
+
+def matrix(plan: Plan) -> optax.GradientTransformation:
+    return optax_adasecant.matrix_adasecant(  # pyright: ignore[reportAttributeAccessIssue]
+        weight_decay=plan.weight_decay or None, weight_decay_mask=matrices
+    )
+
+
+def block(plan: Plan, **options: Any) -> optax.GradientTransformation:
+    return optax_adasecant.block_adasecant(
+        weight_decay=plan.weight_decay or None, weight_decay_mask=matrices, **options
+    )
+
+
+class Optimizer(NamedTuple):
+    label: str
+    build: Callable[..., optax.GradientTransformation]  # from a `Plan`
+    has_rate: bool = False
+    evaluated: Callable[[Any, Any], Any] = last_iterate  # the parameters to score, from the state
+
+    @property
+    def code(self) -> tuple[Any, ...]:
+        """What to `fingerprint`."""
+        return self.build, self.evaluated
+
+
+OPTIMIZERS = {
+    "matrix": Optimizer("matrix_adasecant", matrix),
+    "block": Optimizer("block_adasecant", block),
+    "block_orthogonal": Optimizer(
+        "block_adasecant, orthogonalised", functools.partial(block, orthogonalize=True)
+    ),
+    "block_low_memory": Optimizer(
+        "block_adasecant, low memory", functools.partial(block, low_memory=True)
+    ),
+    "adamw": Optimizer("AdamW", adamw, has_rate=True),
+    "nadamw": Optimizer("NAdamW", nadamw, has_rate=True),
+    "muon": Optimizer("Muon", muon, has_rate=True),
+    "soap": Optimizer("SOAP", soap, has_rate=True),
+    "prodigy": Optimizer("Prodigy", prodigy),
+    "schedule_free_kron": Optimizer(
+        "ScheduleFree+ Kron", schedule_free_kron, evaluated=schedule_free_average
+    ),
+}
