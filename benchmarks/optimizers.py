@@ -13,9 +13,16 @@ from optax import contrib
 import optax_adasecant
 from benchmarks.soap import scale_by_soap
 
+# Added outside the root. Optax's defaults for Adagrad and RMSprop guard inside it, which stalls
+# them on the small gradients of a deep net.
+GUARD = 1e-8
+
 
 class Plan(NamedTuple):
-    """What an optimizer may be told of a run. Ours read only the weight decay."""
+    """What an optimizer may be told of a run. Ours read only the weight decay.
+
+    The published rule and the baselines of its paper have no weight decay.
+    """
 
     steps: Any = 1000
     rate: Any = 1e-3
@@ -49,6 +56,27 @@ def hidden_matrices(params: Any) -> Any:
         return contrib.MuonDimensionNumbers(every[:split], every[split:])
 
     return jax.tree.map_with_path(axes, params)
+
+
+def momentum(plan: Plan, momentum: Any = 0.9) -> optax.GradientTransformation:
+    """SGD with momentum, its rate falling linearly to 0."""
+    return optax.sgd(lambda step: plan.rate * (1 - step / plan.steps), momentum)
+
+
+def adadelta(plan: Plan) -> optax.GradientTransformation:
+    return optax.adadelta(1.0, rho=0.95, eps=1e-6)
+
+
+def adagrad(plan: Plan) -> optax.GradientTransformation:
+    return optax.adagrad(plan.rate, initial_accumulator_value=0, eps=GUARD**2)
+
+
+def rmsprop(plan: Plan) -> optax.GradientTransformation:
+    return optax.rmsprop(plan.rate, eps=GUARD, eps_in_sqrt=False)
+
+
+def adam(plan: Plan) -> optax.GradientTransformation:
+    return optax.adam(plan.rate, eps=GUARD)
 
 
 def adamw(plan: Plan) -> optax.GradientTransformation:
@@ -124,6 +152,10 @@ def block(plan: Plan, **options: Any) -> optax.GradientTransformation:
     )
 
 
+def adasecant(plan: Plan, **options: Any) -> optax.GradientTransformation:
+    return optax_adasecant.adasecant(**options)
+
+
 class Optimizer(NamedTuple):
     label: str
     build: Callable[..., optax.GradientTransformation]  # from a `Plan`
@@ -145,6 +177,12 @@ OPTIMIZERS = {
     "block_low_memory": Optimizer(
         "block_adasecant, low memory", functools.partial(block, low_memory=True)
     ),
+    "adasecant": Optimizer("adasecant", adasecant),
+    "momentum": Optimizer("Momentum", momentum, has_rate=True),
+    "adadelta": Optimizer("Adadelta", adadelta),
+    "adagrad": Optimizer("Adagrad", adagrad, has_rate=True),
+    "rmsprop": Optimizer("RMSprop", rmsprop, has_rate=True),
+    "adam": Optimizer("Adam", adam, has_rate=True),
     "adamw": Optimizer("AdamW", adamw, has_rate=True),
     "nadamw": Optimizer("NAdamW", nadamw, has_rate=True),
     "muon": Optimizer("Muon", muon, has_rate=True),

@@ -1,23 +1,19 @@
 """The ablation, and the experiments on the paper's claims about its stages."""
 
-import jax
 import numpy as np
 
-from benchmarks.paper import variance
-from benchmarks.paper.experiments import enter
+from benchmarks.paper.experiments import available, enter
 from benchmarks.paper.lab import Lab
 from benchmarks.paper.presets import Preset
 from benchmarks.paper.runs import Curve, Point, Run
-from benchmarks.results import rounded
-from optax_adasecant.training import loop
 
-STAGES = {
-    "No block normalisation": "no_block_normalization",
-    "No variance reduction": "no_variance_reduction",
-    "No outlier detection": "no_outlier_detection",
-    "No Adagrad": "no_adagrad",
-    "Eq 14": "centered",
-    "Exact curvature": "exact_curvature",
+STAGES: dict[str, dict[str, float]] = {
+    "No block normalisation": {"block_normalization": False},
+    "No variance reduction": {"variance_reduction": False},
+    "No outlier detection": {"outlier_detection": False},
+    "No Adagrad": {"adagrad": False},
+    "Eq 14": {"centered": True},
+    "Exact curvature": {"exact_curvature": True},
 }
 DEFAULT_KNOBS = {"eps": 1e-6, "gamma_cap": 1.8}
 SWEEPS = {"eps": (1e-10, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-2), "gamma_cap": (0.6, 1.8, 5.4)}
@@ -28,16 +24,16 @@ NOISY_EPOCHS = 0.4
 
 def ablate(lab: Lab, preset: Preset) -> dict[str, list[Point]]:
     """Each seed's last scores, with each stage changed in turn."""
-    return {name: _last(lab, preset, _run(preset, name)) for name in ("Defaults", *STAGES)}
+    return available(("Defaults", *STAGES), lambda name: _last(lab, preset, _run(preset, name)))
 
 
 def sweep(lab: Lab, preset: Preset, knob: str) -> dict[float, list[Point]]:
-    """Claim (e): each seed's last scores, at each value of a hyperparameter."""
+    """Each seed's last scores, at each value of a hyperparameter."""
     return {value: _last(lab, preset, _with(preset, knob, value)) for value in SWEEPS[knob]}
 
 
 def input_scales(lab: Lab, preset: Preset) -> dict[str, list[Point]]:
-    """Claim (b): the first seed's last scores at each of `INPUT_SCALES`."""
+    """The first seed's last scores at each of `INPUT_SCALES`."""
     return {
         name: [
             lab.curve(_run(preset, name).but(input_scale=scale), [preset.ablation_epochs])[0]
@@ -48,35 +44,14 @@ def input_scales(lab: Lab, preset: Preset) -> dict[str, list[Point]]:
 
 
 def depth(lab: Lab, preset: Preset) -> dict[str, list[Point]]:
-    """Claim (b): the last scores on each deep net."""
-    return {
-        "Defaults": [enter(lab, contest, "adasecant").curve[-1] for contest in preset.deep],
-        "No block normalisation": [
-            lab.curve(Run(contest.net, "no_block_normalization"), [contest.epochs])[0]
-            for contest in preset.deep
-        ],
-    }
-
-
-def variance_cut(lab: Lab, preset: Preset) -> dict[str, float]:
-    """Claim (c): the gradient's variance over an epoch, at the weights of a trained net."""
-    run = _run(preset, "Defaults")
-
-    def measure() -> dict[str, float | None]:
-        model, probe = lab.trainer.model(run.net, run.seed), variance.probe()
-        params = jax.tree.map(jax.numpy.copy, lab.state(run, preset.ablation_epochs).params)
-        state, _ = loop.make_train_epoch(model, probe, run.batch)(
-            loop.init_state(model, probe)._replace(params=params),
-            lab.trainer.split("train", 1.0, None),
-            jax.random.key(run.seed),
-        )
-        return {name: rounded(x) for name, x in variance.summarize(state.opt_state).items()}
-
-    return lab.saved(run.net, f"{run} variance at epoch {preset.ablation_epochs}", measure)
+    """The last scores on the deep net."""
+    run, curve = enter(lab, preset.deep, "adasecant")
+    plain = run.but(knobs=STAGES["No block normalisation"])
+    return {"Defaults": curve[-1:], "No block normalisation": lab.curve(plain, [curve[-1].epoch])}
 
 
 def noisy_gradients(lab: Lab, preset: Preset) -> dict[str, list[float]]:
-    """Claim (c): each seed's NLL after a short run on small batches."""
+    """Each seed's NLL after a short run on small batches."""
     caps = {"Defaults": DEFAULT_KNOBS["gamma_cap"], "No variance reduction": 0}
     runs = {name: _with(preset, "gamma_cap", cap) for name, cap in caps.items()}
     return {
@@ -88,7 +63,7 @@ def noisy_gradients(lab: Lab, preset: Preset) -> dict[str, list[float]]:
 
 
 def steadiness(lab: Lab, preset: Preset) -> dict[str, list[Curve]]:
-    """Claim (d): each seed's curve, scored after every epoch."""
+    """Each seed's curve, scored after every epoch."""
     epochs = list(range(1, preset.steadiness_epochs + 1))
     return {
         name: [lab.curve(_run(preset, name).but(seed=seed), epochs) for seed in preset.seeds]
@@ -103,9 +78,7 @@ def jitter(curve: Curve) -> float:
 
 
 def _run(preset: Preset, name: str) -> Run:
-    if name == "Defaults":
-        return Run(preset.ablation_net, "adasecant", DEFAULT_KNOBS)
-    return Run(preset.ablation_net, STAGES[name])
+    return Run(preset.ablation_net, "adasecant", STAGES.get(name, DEFAULT_KNOBS))
 
 
 def _with(preset: Preset, knob: str, value: float) -> Run:

@@ -1,20 +1,20 @@
-"""The runs behind the paper's figures, and behind the gap between its curve and ours."""
+"""The runs behind the paper's figures."""
 
-import dataclasses
+import contextlib
 import statistics
 import time
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
-from benchmarks.paper.lab import Lab
-from benchmarks.paper.methods import GRIDS
+from benchmarks.paper.baselines import GRIDS, tune
+from benchmarks.paper.lab import Lab, NotRunError
 from benchmarks.paper.presets import Contest, Preset
 from benchmarks.paper.runs import Curve, Run
-from benchmarks.paper.search import tune
-from benchmarks.paper.trainer import Trainer
 from benchmarks.results import rounded
 
-CONTENDERS = ("adasecant", "momentum", "rmsprop", "adagrad", "adadelta", "adam", "block_adasecant")
-AUTHORS_KNOBS = {"eps": 1e-7, "variance_reduction_start": 2000}
+T = TypeVar("T")
+
+CONTENDERS = ("adasecant", "momentum", "rmsprop", "adagrad", "adadelta", "adam", "block")
 TIMING_ROUNDS = 3
 TIMING_ROWS = 10_000
 
@@ -32,6 +32,15 @@ class TimedCurve(NamedTuple):
     epoch_seconds: float
 
 
+def available(names: Iterable[str], measure: Callable[[str], T]) -> dict[str, T]:
+    """Leaves out what is not saved and cannot be run."""
+    found = {}
+    for name in names:
+        with contextlib.suppress(NotRunError):
+            found[name] = measure(name)
+    return found
+
+
 def scored_epochs(last: int) -> list[int]:
     return [*(epoch for epoch in _SCORED_EPOCHS if epoch < last), last]
 
@@ -47,7 +56,7 @@ def enter(lab: Lab, contest: Contest, method: str) -> Entry:
 
 def compare(lab: Lab, contest: Contest) -> dict[str, Entry]:
     """Figures 1a and 1b."""
-    return {method: enter(lab, contest, method) for method in CONTENDERS}
+    return available(CONTENDERS, lambda method: enter(lab, contest, method))
 
 
 def against_the_clock(lab: Lab, preset: Preset) -> dict[str, TimedCurve]:
@@ -63,13 +72,14 @@ def against_the_clock(lab: Lab, preset: Preset) -> dict[str, TimedCurve]:
     }
     curves = {name: lab.curve(run, scored_epochs(last)) for name, (run, last) in runs.items()}
     contenders = {name: run for name, (run, _) in runs.items()}
-    seconds = lab.saved(contest.net, "seconds per epoch", lambda: _time_epochs(lab, contenders))
+    saved = lab.results(*contenders.values())
+    seconds = saved.get("seconds per epoch", lambda: _time_epochs(lab, contenders))
     return {name: TimedCurve(curves[name], statistics.median(seconds[name])) for name in runs}
 
 
 def _time_epochs(lab: Lab, runs: dict[str, Run]) -> dict[str, list[float | None]]:
     """The runs take turns, so that a busy spell falls on all of them."""
-    trainer = Trainer(lab.trainer.data)  # With dense products, as the library trains.
+    trainer = lab.trainer
     states = {name: trainer.start(run) for name, run in runs.items()}
     rows = min(TIMING_ROWS, lab.training_rows())
     seconds: dict[str, list[float | None]] = {name: [] for name in runs}
@@ -82,29 +92,3 @@ def _time_epochs(lab: Lab, runs: dict[str, Run]) -> dict[str, list[float | None]
                     rounded((time.perf_counter() - began) * lab.training_rows() / rows)
                 )
     return seconds
-
-
-def gap_runs(preset: Preset) -> dict[str, tuple[Run, int]]:
-    """Our defaults, the authors' settings one at a time and together, and less noise."""
-    default = Run(preset.shallow.net, "adasecant")
-    rescaled = dataclasses.replace(default.net, rescale_inputs=True)
-    short, long = preset.single_change_epochs, preset.target_epoch
-
-    def one_knob(name: str) -> Run:
-        neutral = {"eps": 1e-6, "variance_reduction_start": 0}
-        return default.but(knobs=neutral | {name: AUTHORS_KNOBS[name]})
-
-    return {
-        "Defaults": (default, long),
-        "Kept inputs rescaled": (default.but(net=rescaled), short),
-        "ε = 1e-7": (one_knob("eps"), short),
-        "Mixing from step 2,000": (one_knob("variance_reduction_start"), short),
-        "Large first step": (default.but(method="large_first_step"), short),
-        "The authors' three": (default.but(method="large_first_step", knobs=AUTHORS_KNOBS), long),
-        "Batch 500": (default.but(batch=500), long),
-    }
-
-
-def gap(lab: Lab, preset: Preset) -> dict[str, Curve]:
-    runs = gap_runs(preset)
-    return {name: lab.curve(run, scored_epochs(last)) for name, (run, last) in runs.items()}

@@ -5,43 +5,61 @@ import math
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
+from benchmarks.fingerprint import fingerprint
+from benchmarks.optimizers import OPTIMIZERS
 from benchmarks.paper.runs import Curve, Net, Point, Run
 from benchmarks.paper.trainer import Trainer
 from benchmarks.results import Results, rounded
 from optax_adasecant.training.checkpoints import Checkpoints, History
-from optax_adasecant.training.errors import TrainingError, explained
+from optax_adasecant.training.errors import TrainingError
 from optax_adasecant.training.loop import TrainState
 
 SCREENING_ROWS = 10_000
 CHECKPOINT_SECONDS = 100
 
 
+class NotRunError(Exception):
+    """A result is not saved, and there is no data to make it from."""
+
+
+def made_by(*runs: Run) -> str:
+    """The training command's loop and readers have tests of their own, and are left out."""
+    optimizers = [OPTIMIZERS[run.method].code for run in runs]
+    return fingerprint(optimizers, Trainer, Net, ignoring=("optax_adasecant.training",))
+
+
 class Lab:
     """A folder of results, with a JSON file for each net. Data is read only if one is missing."""
 
-    def __init__(self, folder: Path, preset: str, make_trainer: Callable[[], Trainer]) -> None:
+    def __init__(self, folder: Path, make_trainer: Callable[[], Trainer] | None) -> None:
         self.folder = folder
         self._make_trainer = make_trainer
-        self._results = functools.cache(lambda name: _open(folder / f"{name}.json"))
+        self._origin = Results(folder / "origin.json")
         self._live: tuple[Run, TrainState, History] | None = None
         self._unsaved_seconds = 0.0
-        self._require_same("preset", preset)
 
     @functools.cached_property
     def trainer(self) -> Trainer:
+        if self._make_trainer is None:
+            raise NotRunError
         trainer = self._make_trainer()
-        self._require_same("data", trainer.data.fingerprint()[:16])
+        data = trainer.data.fingerprint()[:16]
+        if (saved := self._origin.get("data", lambda: data)) != data:
+            raise TrainingError(
+                f"{self.folder} holds results for the data {saved}, not {data}; "
+                "name another folder with --out"
+            )
         return trainer
 
-    def saved(self, net: Net, key: str, compute: Callable[[], Any]) -> Any:
-        return self._results(str(net)).get(key, compute)
+    def results(self, *runs: Run) -> Results:
+        """The store for what these runs, all of one net, measure together."""
+        return Results(self.folder / f"{runs[0].net}.json", made_by(*runs))
 
     def training_rows(self) -> int:
-        return self._results("origin").get("rows", lambda: len(self.trainer.data.train.labels))
+        return self._origin.get("rows", lambda: len(self.trainer.data.train.labels))
 
     def curve(self, run: Run, epochs: list[int]) -> Curve:
         """The run's scores over whole splits, after each of `epochs`."""
@@ -62,13 +80,13 @@ class Lab:
             split = self.trainer.split("train", run.input_scale, SCREENING_ROWS)
             return rounded(float(self.trainer.evaluate(run.net, state, split).nll))
 
-        return _nll(self.saved(run.net, f"{run} screened for {epochs:g}", measure))
+        return _nll(self.results(run).get(f"{run} screened for {epochs:g}", measure))
 
-    def scores(self, run: Run, epoch: int, input_scale: float) -> dict[str, float | None]:
-        """Scores every split, its inputs multiplied by `input_scale`. Nothing is saved."""
+    def scores(self, run: Run, epoch: int) -> dict[str, float | None]:
+        """Scores every split. Nothing is saved."""
         state = self.state(run, epoch)
         train, valid, test = (
-            self.trainer.evaluate(run.net, state, self.trainer.split(name, input_scale, None))
+            self.trainer.evaluate(run.net, state, self.trainer.split(name, run.input_scale, None))
             for name in ("train", "valid", "test")
         )
         values = {"train_nll": train.nll, "valid_error": valid.error, "test_error": test.error}
@@ -90,12 +108,12 @@ class Lab:
         return state
 
     def _point(self, run: Run, epoch: int) -> Point:
-        measure = functools.partial(self.scores, run, epoch, run.input_scale)
-        entry = self.saved(run.net, f"{run} at epoch {epoch}", measure)
+        measure = functools.partial(self.scores, run, epoch)
+        entry = self.results(run).get(f"{run} at epoch {epoch}", measure)
         return Point(epoch, _nll(entry["train_nll"]), entry["valid_error"], entry["test_error"])
 
     def _checkpoints(self, run: Run) -> Checkpoints:
-        return Checkpoints(self.folder / "checkpoints" / str(run.net) / str(run))
+        return Checkpoints(self.folder / "checkpoints" / made_by(run) / str(run.net) / str(run))
 
     def _resume(self, run: Run, epoch: int) -> tuple[TrainState, History]:
         state, checkpoints = self.trainer.start(run), self._checkpoints(run)
@@ -110,18 +128,6 @@ class Lab:
             checkpoints.save(state, history)
             checkpoints.prune()
         self._unsaved_seconds = 0.0
-
-    def _require_same(self, name: str, value: str) -> None:
-        if (saved := self._results("origin").get(name, lambda: value)) != value:
-            raise TrainingError(
-                f"{self.folder} holds results for the {name} {saved}, not {value}; "
-                "name another folder with --out"
-            )
-
-
-def _open(path: Path) -> Results:
-    with explained(f"cannot read the results in {path}", ValueError):
-        return Results(path)
 
 
 def _nll(saved: float | None) -> float:

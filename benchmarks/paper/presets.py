@@ -4,8 +4,8 @@ import dataclasses
 from pathlib import Path
 from typing import Literal
 
+from benchmarks.paper.baselines import Screening
 from benchmarks.paper.runs import Net
-from benchmarks.paper.search import Screening
 
 PresetName = Literal["quick", "one-core", "full"]
 
@@ -17,11 +17,11 @@ class Contest:
     net: Net
     screening: Screening
     epochs: int
-    longer: dict[str, int] = dataclasses.field(default_factory=dict)
-    """The methods that train for more than `epochs`."""
+    other_epochs: dict[str, int] = dataclasses.field(default_factory=dict)
+    """The methods that do not train for `epochs`."""
 
     def epochs_of(self, method: str) -> int:
-        return self.longer.get(method, self.epochs)
+        return self.other_epochs.get(method, self.epochs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,10 +29,7 @@ class Preset:
     """Sizes of nets, and lengths of runs in epochs."""
 
     shallow: Contest
-    deep: tuple[Contest, ...]
-    target_epoch: int
-    single_change_epochs: int
-    """For the runs that take one of the authors' settings at a time."""
+    deep: Contest
     large_batch_epochs: int
     ablation_net: Net
     ablation_epochs: int
@@ -51,9 +48,7 @@ _THIN = Net(16, 32, 2, hidden_keep=0.95, widened_init=True)
 PRESETS: dict[PresetName, Preset] = {
     "quick": Preset(
         shallow=Contest(_SMALL, Screening(0.1, 1), epochs=3),
-        deep=(Contest(_THIN, Screening(0.1, 1), epochs=3),),
-        target_epoch=3,
-        single_change_epochs=1,
+        deep=Contest(_THIN, Screening(0.1, 1), epochs=3),
         large_batch_epochs=3,
         ablation_net=_SMALL,
         ablation_epochs=3,
@@ -64,11 +59,9 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "one-core": Preset(
         shallow=Contest(
-            _PAPER, Screening(0.2, 5, slack=0.25), epochs=100, longer={"adasecant": 350}
+            _PAPER, Screening(0.2, 5, slack=0.25), epochs=100, other_epochs={"adasecant": 50}
         ),
-        deep=(Contest(_THIN, Screening(0.4, 20), epochs=20),),
-        target_epoch=50,
-        single_change_epochs=3,
+        deep=Contest(_THIN, Screening(0.4, 20), epochs=20),
         large_batch_epochs=50,
         ablation_net=_SMALL,
         ablation_epochs=3,
@@ -79,9 +72,7 @@ PRESETS: dict[PresetName, Preset] = {
     ),
     "full": Preset(
         shallow=Contest(_PAPER, Screening(10, 100), epochs=350),
-        deep=(Contest(Net(16, 240, 5, hidden_keep=0.9), Screening(5, 30), epochs=100),),
-        target_epoch=50,
-        single_change_epochs=50,
+        deep=Contest(Net(16, 240, 5, hidden_keep=0.9), Screening(5, 30), epochs=100),
         large_batch_epochs=500,
         ablation_net=_PAPER,
         ablation_epochs=50,

@@ -1,10 +1,13 @@
 """What defines a training run. Its text is its key in the saved results."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import optax
 from flax import nnx
 
+from benchmarks.optimizers import OPTIMIZERS
 from optax_adasecant.maxout import MaxoutNetwork
 
 
@@ -16,13 +19,12 @@ class Net:
     units: int
     pieces: int
     hidden_keep: float = 0.5
-    rescale_inputs: bool = False
     widened_init: bool = False
     """Whether layers after the first start at variance 1 / units, in place of 0.05²."""
 
     def __str__(self) -> str:
-        flags = [name for name in ("rescale_inputs", "widened_init") if getattr(self, name)]
-        return "-".join([f"{self.depth}x{self.units}x{self.pieces}-keep{self.hidden_keep}", *flags])
+        flag = "-widened_init" if self.widened_init else ""
+        return f"{self.depth}x{self.units}x{self.pieces}-keep{self.hidden_keep}{flag}"
 
     def build(self, features: int, classes: int, seed: int) -> MaxoutNetwork:
         model = MaxoutNetwork(
@@ -32,13 +34,20 @@ class Net:
             units=self.units,
             pieces=self.pieces,
             hidden_dropout=1 - self.hidden_keep,
-            rescale_inputs=self.rescale_inputs,
             rngs=nnx.Rngs(seed),
         )
         if self.widened_init:
             for layer in (*model.hidden[1:], model.output):
                 layer.kernel[...] *= self.units**-0.5 / 0.05
         return model
+
+
+class Recipe(NamedTuple):
+    """What a run's compiled optimizer depends on."""
+
+    build: Callable[..., optax.GradientTransformation]
+    switches: tuple[tuple[str, bool], ...]
+    knob_names: tuple[str, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +57,7 @@ class Run:
     net: Net
     method: str
     knobs: dict[str, float] = dataclasses.field(default_factory=dict)
-    """Numeric settings of the optimizer, which change without a new compilation."""
+    """Settings of the optimizer. All but booleans change without a new compilation."""
     batch: int = 100
     seed: int = 0
     input_scale: float = 1.0
@@ -58,6 +67,12 @@ class Run:
         if self.input_scale != 1:
             settings["input_scale"] = self.input_scale
         return ",".join([self.method, *(f"{name}={value:g}" for name, value in settings.items())])
+
+    @property
+    def recipe(self) -> Recipe:
+        switches = {name: x for name, x in self.knobs.items() if isinstance(x, bool)}
+        numbers = (name for name in self.knobs if name not in switches)
+        return Recipe(OPTIMIZERS[self.method].build, tuple(switches.items()), tuple(numbers))
 
     def but(self, **changes: Any) -> "Run":
         return dataclasses.replace(self, **changes)

@@ -1,14 +1,17 @@
 """The results as Markdown tables."""
 
+import functools
 import math
 import statistics
 from collections.abc import Iterable
 
-from benchmarks.paper import claims, published
+from benchmarks import results
+from benchmarks.optimizers import OPTIMIZERS
+from benchmarks.paper import claims
 from benchmarks.paper.experiments import Entry, TimedCurve
-from benchmarks.paper.plots import LABELS
 from benchmarks.paper.runs import Curve, Point
-from benchmarks.results import table
+
+table = functools.partial(results.table, padding="")
 
 _MILESTONES = (5, 10, 22, 50, 100, 350)
 _CLOCK_LEVELS = (3e-2, 1e-2, 3e-3)
@@ -20,24 +23,11 @@ def contest(entries: dict[str, Entry]) -> str:
     curves = [entry.curve for entry in entries.values()]
     epochs, shared = _milestones(curves), min(curve[-1].epoch for curve in curves)
     rows = [
-        [LABELS[method], _knobs(run.knobs), *_nlls(curve, epochs), *_errors(_at(curve, shared))]
-        for method, (run, curve) in entries.items()
+        [OPTIMIZERS[name].label, _knobs(run.knobs), *_nlls(x, epochs), *_errors(_at(x, shared))]
+        for name, (run, x) in entries.items()
     ]
     errors = [f"Validation error, {shared}", f"Test error, {shared}"]
     return table(["Optimizer", "Tuned to", *_nll_titles(epochs), *errors], rows)
-
-
-def target(curve: Curve, epoch: int) -> str:
-    point = next(point for point in curve if point.epoch == epoch)
-    checks = (
-        ("Training NLL", point.train_nll, published.TARGET_NLL, _number),
-        ("Validation error", point.valid_error, published.TARGET_VALID_ERROR, _percent),
-    )
-    rows = [
-        [name, show(bound), show(value), "yes" if value <= bound else "no"]
-        for name, value, bound, show in checks
-    ]
-    return table([f"Adasecant at epoch {epoch}", "At most", "Measured", "Met"], rows)
 
 
 def clock(curves: dict[str, TimedCurve]) -> str:
@@ -70,15 +60,6 @@ def epochs_to(curve: Curve, nll: float) -> float:
     return math.inf
 
 
-def gap(curves: dict[str, Curve]) -> str:
-    epochs = _milestones(curves.values())
-    rows = [
-        [name, *_nlls(curve, epochs), _percent(curve[-1].valid_error)]
-        for name, curve in curves.items()
-    ]
-    return table(["Settings", *_nll_titles(epochs), "Last validation error"], rows)
-
-
 def seeds(title: str, points: dict[str, list[Point]]) -> str:
     rows = [
         [
@@ -104,11 +85,6 @@ def spreads(title: str, values: dict[str, list[float]]) -> str:
 
 def steadiness(curves: dict[str, list[Curve]]) -> str:
     return spreads("Jitter", {name: list(map(claims.jitter, cs)) for name, cs in curves.items()})
-
-
-def variance(cut: dict[str, float]) -> str:
-    row = [f"{cut['gamma']:.2f}", f"{cut['predicted']:.2f}×", f"{cut['measured']:.2f}×"]
-    return table(["Mean γ", "Variance cut by Eq 8", "Measured"], [row])
 
 
 def _milestones(curves: Iterable[Curve]) -> list[int]:

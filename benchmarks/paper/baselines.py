@@ -1,15 +1,29 @@
 """Tunes a baseline on short runs."""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 from tqdm import tqdm
 
 from benchmarks.paper.lab import Lab
-from benchmarks.paper.methods import GRIDS
 from benchmarks.paper.runs import Net, Run
+from benchmarks.search import best_notch
 
+
+def log_spaced(lowest: float, per_decade: int, count: int) -> list[float]:
+    return [float(f"{lowest * 10 ** (i / per_decade):.2g}") for i in range(count)]
+
+
+# The paper's budgets: 15 rates, or 30 pairs. The rate rises along each row.
+GRIDS: dict[str, list[list[dict[str, float]]]] = {
+    "momentum": [
+        [{"rate": rate, "momentum": beta} for rate in log_spaced(lowest, 3, 10)]
+        for beta, lowest in ((0.5, 2e-3), (0.9, 1e-3), (0.99, 1e-4))
+    ],
+    "rmsprop": [[{"rate": rate} for rate in log_spaced(1e-5, 4, 15)]],
+    "adagrad": [[{"rate": rate} for rate in log_spaced(3.16e-4, 4, 15)]],
+    "adam": [[{"rate": rate} for rate in log_spaced(1e-5, 4, 15)]],
+}
 CONSTANT_RATE = ("rmsprop", "adam")
 
 
@@ -21,17 +35,6 @@ class Screening(NamedTuple):
     slack: float = 0.0
     """A rate that never decays is lowered for as long as its NLL stays within this share of the
     best. The winner of a short run stalls on its own noise in a much longer one."""
-
-
-def descend(loss: Callable[[int], float], start: int, size: int) -> int:
-    """Walks over `range(size)` to an index whose neighbours are both no better.
-
-    Lower indices are tried first, since longer runs favour lower rates.
-    """
-    for direction in (-1, 1):
-        while 0 <= start + direction < size and loss(start + direction) < loss(start):
-            start += direction
-    return start
 
 
 def tune(lab: Lab, net: Net, method: str, screening: Screening, epochs: int) -> Run:
@@ -50,7 +53,7 @@ def tune(lab: Lab, net: Net, method: str, screening: Screening, epochs: int) -> 
     places = [(row, index) for row in GRIDS[method] for index in range(len(row))]
     bar = tqdm(places, desc=f"{net} screening {method}", leave=False, disable=None)
     row, start = min(bar, key=lambda place: loss(place[0][place[1]], screening.everyone))
-    best = descend(lambda index: loss(row[index], screening.finalists), start, len(row))
+    best = best_notch(lambda i: loss(row[i], screening.finalists), [start], 0, len(row) - 1)
     if screening.slack and method in CONSTANT_RATE:
         bound = (1 + screening.slack) * loss(row[best], screening.finalists)
         while best > 0 and loss(row[best - 1], screening.finalists) <= bound:

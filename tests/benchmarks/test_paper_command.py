@@ -20,14 +20,13 @@ def pictures(folder):
     return sorted(path.name for path in folder.glob("paper_*.png"))
 
 
-def test_the_manual_shows_what_the_saved_results_give(tmp_path, capsys):
+def test_the_manual_shows_what_the_saved_results_give(tmp_path):
     for path in PRESETS["one-core"].results.glob("*.json"):
         shutil.copy(path, tmp_path)
-    assert main(["--preset", "one-core", "--out", str(tmp_path)]) == 0
-    rows = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
-    manual = (DOCS / "paper.md").read_text().splitlines()
-    assert rows
-    assert [row for row in rows if row not in manual] == []
+    manual = DOCS / "results/paper.md"
+    page = shutil.copy(manual, tmp_path)
+    assert main(["--preset", "one-core", "--out", str(tmp_path), "--page", page]) == 0
+    assert Path(page).read_text("utf-8") == manual.read_text("utf-8")
     assert pictures(tmp_path) == pictures(DOCS / "images")
 
 
@@ -36,9 +35,9 @@ def test_the_manual_shows_what_the_saved_results_give(tmp_path, capsys):
     [
         ("{}", [], "pass --mnist"),
         ("{}", ["--mnist", "no-such-folder"], "no-such-folder is not a folder"),
-        ('{"preset": "full"}', [], "holds results for the preset full, not quick"),
-        ("{}", ["--adasecant-epochs", "0"], "must be at least 3"),
-        ('{"preset": ', [], "cannot read the results in"),
+        ("{}", ["--experiments", "shalow"], "unknown: shalow"),
+        ("{}", ["--adasecant-epochs", "0"], "must be at least 1"),
+        ('{"rows": ', [], "cannot read the results in"),
     ],
 )
 def test_a_mistake_gets_one_line(origin, flags, message, tmp_path, capsys):
@@ -64,6 +63,7 @@ def test_jitter_measures_the_zigzag_and_not_the_trend():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not MNIST, reason="set ADASECANT_MNIST_DIR")
-def test_the_quick_preset_draws_every_figure(tmp_path):
+def test_the_quick_preset_draws_every_figure(tmp_path, capsys):
     assert main(["--mnist", str(MNIST), "--out", str(tmp_path)]) == 0
-    assert pictures(tmp_path) == pictures(DOCS / "images")
+    assert "Not run." not in capsys.readouterr().out
+    assert pictures(tmp_path) == ["paper_clock.png", "paper_deep.png", "paper_shallow.png"]

@@ -6,10 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from benchmarks.optimizers import OPTIMIZERS, Plan, momentum
 from benchmarks.paper import lab as lab_module
-from benchmarks.paper import variance
-from benchmarks.paper.lab import Lab
-from benchmarks.paper.methods import METHODS
+from benchmarks.paper.lab import Lab, NotRunError
 from benchmarks.paper.runs import Net, Run
 from benchmarks.paper.trainer import Trainer
 from optax_adasecant.training.data import prepare
@@ -31,34 +30,34 @@ def trainer():
 
 
 def test_a_saved_curve_is_read_back_without_data(trainer, tmp_path):
-    curve = Lab(tmp_path, "test", lambda: trainer).curve(RUN, [1, 5])
+    curve = Lab(tmp_path, lambda: trainer).curve(RUN, [1, 5])
     assert curve[1].train_nll < 0.75 * curve[0].train_nll
-    assert Lab(tmp_path, "test", pytest.fail).curve(RUN, [1, 5]) == curve
+    assert Lab(tmp_path, None).curve(RUN, [1, 5]) == curve
 
 
 def test_a_stopped_run_resumes_from_its_checkpoint(trainer, tmp_path, monkeypatch):
-    expected = Lab(tmp_path / "whole", "test", lambda: trainer).curve(RUN, [1, 2])
+    expected = Lab(tmp_path / "whole", lambda: trainer).curve(RUN, [1, 2])
     monkeypatch.setattr(lab_module, "CHECKPOINT_SECONDS", 0)
-    Lab(tmp_path, "test", lambda: trainer).curve(RUN, [1])
+    Lab(tmp_path, lambda: trainer).curve(RUN, [1])
     trained, train_epoch = [], trainer.train_epoch
     monkeypatch.setattr(trainer, "train_epoch", lambda *a: trained.append(a[2]) or train_epoch(*a))
-    assert Lab(tmp_path, "test", lambda: trainer).curve(RUN, [1, 2]) == expected
+    assert Lab(tmp_path, lambda: trainer).curve(RUN, [1, 2]) == expected
     assert trained == [1]
 
 
 def test_a_run_that_diverges_screens_last(trainer, tmp_path):
-    lab = Lab(tmp_path, "test", lambda: trainer)
+    lab = Lab(tmp_path, lambda: trainer)
     assert lab.screen(RUN.but(knobs=RUN.knobs | {"rate": math.inf}), 1) == math.inf
 
 
 def test_results_of_other_data_are_not_mixed_in(trainer, tmp_path):
-    Lab(tmp_path, "test", lambda: trainer).curve(RUN, [1])
+    Lab(tmp_path, lambda: trainer).curve(RUN, [1])
     with pytest.raises(TrainingError, match="holds results for the data"):
-        Lab(tmp_path, "test", lambda: Trainer(blobs(1))).curve(RUN, [2])
+        Lab(tmp_path, lambda: Trainer(blobs(1))).curve(RUN, [2])
 
 
 def test_momentums_rate_falls_linearly_to_zero():
-    optimizer, grad, steps = METHODS["momentum"](rate=2, momentum=0, steps=4), jnp.ones([]), []
+    optimizer, grad, steps = momentum(Plan(steps=4, rate=2), momentum=0), jnp.ones([]), []
     state = optimizer.init(grad)
     for _ in range(5):
         step, state = optimizer.update(grad, state)
@@ -66,9 +65,12 @@ def test_momentums_rate_falls_linearly_to_zero():
     assert steps == [-2, -1.5, -1, -0.5, 0]
 
 
-def test_the_variance_summary_of_a_known_case():
-    # A gradient of variance 4, mixed at γ = 1 down to variance 2.
-    means = variance.Sums(1, grad=1, grad_sq=5, mixed=1, mixed_sq=3, gamma=1, shrinkage=0.25)
-    sums = variance.Sums(*(10 * np.array([mean]) for mean in means))
-    summary = variance.summarize(variance.ProbeState(None, sums))
-    assert summary == pytest.approx({"measured": 2, "predicted": 4, "gamma": 1})
+def test_changed_code_neither_shows_nor_resumes_an_old_run(trainer, tmp_path, monkeypatch):
+    monkeypatch.setattr(lab_module, "CHECKPOINT_SECONDS", 0)
+    run = Run(RUN.net, "adam", {"rate": 0.01}, batch=10)
+    old = Lab(tmp_path, lambda: trainer).curve(run, [1])
+    monkeypatch.setitem(OPTIMIZERS, "adam", OPTIMIZERS["rmsprop"])
+    with pytest.raises(NotRunError):
+        Lab(tmp_path, None).curve(run, [1])
+    new = Lab(tmp_path, lambda: trainer).curve(run, [1])
+    assert old != new == Lab(tmp_path, lambda: trainer).curve(run.but(method="rmsprop"), [1])

@@ -4,9 +4,8 @@ import math
 
 import pytest
 
-from benchmarks.paper.methods import GRIDS
+from benchmarks.paper.baselines import GRIDS, Screening, tune
 from benchmarks.paper.runs import Net
-from benchmarks.paper.search import Screening, descend, tune
 
 
 class Bowl:
@@ -39,11 +38,3 @@ def test_tune_screens_the_papers_budget_and_follows_the_longer_runs(method):
 def test_slack_lowers_only_a_constant_rate(method, rate):
     run = tune(Bowl(), Net(2, 8, 2), method, Screening(0.5, 3, slack=0.7), epochs=7)
     assert run.knobs == {"rate": rate}
-
-
-@pytest.mark.parametrize(
-    ("losses", "start", "best"),
-    [([3, 2, 1], 0, 2), ([1, 2, 3], 2, 0), ([2, 1, 1, math.inf], 3, 2), ([5], 0, 0)],
-)
-def test_descend_stops_at_a_minimum(losses, start, best):
-    assert descend(losses.__getitem__, start, len(losses)) == best
