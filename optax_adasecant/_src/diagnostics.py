@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
-from optax_adasecant._src.published import rule as published
-from optax_adasecant._src.published.transform import ScaleByAdasecantState, per_leaf
+from optax_adasecant._src.blocks.layout import Blocks, StackedAxes
+from optax_adasecant._src.published.diagnostics import block_means
+from optax_adasecant._src.published.transform import ScaleByAdasecantState
 from optax_adasecant._src.step_size import rule as secant
 from optax_adasecant._src.step_size.transform import SecantStepState
 
@@ -47,7 +47,7 @@ def diagnostics(state: optax.OptState, *, stacked_axes: StackedAxes = None) -> D
         columns = _of_secant_step(blocks, found[0])
     else:
         blocks = Blocks.of(found[0].statistics.tau, stacked_axes)
-        columns = _of_adasecant(blocks, found[0])
+        columns = block_means(blocks, found[0])
 
     def tree(values: Any) -> Any:
         return blocks.treedef.unflatten(blocks.map(lambda b, x: x.reshape(b.stack_shape), values))
@@ -70,21 +70,3 @@ def _of_secant_step(blocks: Blocks, state: SecantStepState) -> list[list[Array]]
         )
     vectors = memory.step_size, secant.extrapolation(memory), secant.chord_length(memory.age)
     return [blocks.unpack(vector) for vector in vectors]
-
-
-def _of_adasecant(blocks: Blocks, state: ScaleByAdasecantState) -> list[list[Array]]:
-    def means(layout: Layout, stats: published.Statistics) -> tuple[Array, ...]:
-        cap, eps, centered = (x.astype(stats.tau.dtype) for x in state.settings)
-        step_size = published.secant_step_size(stats, eps, centered=False)
-        if stats.mean_alpha is not None:
-            eq_14 = published.secant_step_size(stats, eps, centered=True)
-            step_size = jnp.where(centered != 0, eq_14, step_size)
-        if stats.adagrad_sum is not None:
-            step_size /= published.adagrad_divisor(stats.adagrad_sum)
-        gamma = jnp.zeros_like(step_size)
-        if stats.gamma_top is not None:
-            gamma = published.mixing_weight(stats.gamma_top, stats.gamma_bottom, cap)
-        return tuple(map(layout.mean, (step_size, gamma, stats.tau)))
-
-    rows = blocks.map(means, per_leaf(state.statistics))
-    return [[row[field] for row in rows] for field in range(3)]

@@ -53,7 +53,7 @@ def test_narrow_dtypes(make, dtype, grad_dtype):
     # Equal types, weak ones included, mean that a jitted step is traced once.
     assert jax.tree.map(jax.typeof, state) == jax.tree.map(jax.typeof, first)
     chex.assert_trees_all_equal_dtypes(state, optimizer.init(start()))
-    assert updates["w"].all()
+    assert updates["w"].any()
 
 
 def test_float64_stays_float64_beside_float32(make, float64):

@@ -14,6 +14,7 @@ from optax_adasecant._src.blocks.checks import check_range, check_rate_and_decay
 from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
 from optax_adasecant._src.blocks.numerics import blend_rms, ratio, unbiased_weight
 from optax_adasecant._src.blocks.ordering import Queue
+from optax_adasecant._src.blocks.rounding import without_lost_steps
 from optax_adasecant._src.blocks.trainable import on_trainable_leaves
 from optax_adasecant._src.published.rule import FRESH_MEMORY, Statistics, advance
 
@@ -64,6 +65,7 @@ def scale_by_adasecant(
         centered: Use the covariance of Eq 14 in place of the plain product of Eq 15.
         exact_curvature: Take the change in gradient from a Hessian-vector product. `update` then
             needs `params` and `obj_fn`, the minibatch's loss as a function of the parameters.
+            Inside `optax.partition` or `optax.masked` it also needs `all_params=params`.
         block_normalization: Scale each block's gradient to unit norm.
         variance_reduction: Mix each gradient with its running mean.
         outlier_detection: Shorten the averages' memory when a gradient is far from its mean.
@@ -212,9 +214,8 @@ def adasecant(
     decay = (
         [] if weight_decay is None else [optax.add_decayed_weights(weight_decay, weight_decay_mask)]
     )
-    return on_trainable_leaves(
-        optax.chain(rule, *decay, optax.scale_by_learning_rate(learning_rate))
-    )
+    chain = optax.chain(rule, *decay, optax.scale_by_learning_rate(learning_rate))
+    return without_lost_steps(on_trainable_leaves(chain))
 
 
 def per_leaf(statistics: Statistics) -> list[Statistics]:
