@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.quality.task import Rows
-from optax_adasecant.training.idx import read_idx_folder
+from optax_adasecant.training.data.idx import read_idx_folder
 
 PASSAGE_BYTES = 1024
 MIN_TEXT_BYTES = 200 * PASSAGE_BYTES

@@ -1,63 +1,112 @@
-"""The `adasecant-train` command: turns each way that a run can end into a line and a status."""
+"""The two commands: turns each way that they can end into a line and a status.
+
+They are installed even where the libraries that they need are not, so they import those late.
+"""
 
 import contextlib
 import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 
 from optax_adasecant.training.errors import TrainingError, explained
+from optax_adasecant.training.flags import parse_predict_flags, parse_train_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs the command and returns its exit status."""
+    """Runs `adasecant-train` and returns its exit status."""
     try:
-        with _exit_on_interrupt():
-            _run(argv)
+        with _command("adasecant-train: interrupted; a run with --out continues with --resume"):
+            _train(argv)
     except TrainingError as error:
-        print("adasecant-train: error:", *str(error).splitlines(), file=sys.stderr)
-        return 1
+        return _failed("adasecant-train", error)
     return 0
 
 
-def _run(argv: Sequence[str] | None) -> None:
-    # The command is installed even where the libraries that it needs are not.
-    with explained("install optax-adasecant[train]", ModuleNotFoundError):
-        from jax.errors import JaxRuntimeError
+def predict_main(argv: Sequence[str] | None = None) -> int:
+    """Runs `adasecant-predict` and returns its exit status."""
+    try:
+        with _command("adasecant-predict: interrupted"):
+            _predict(argv)
+    except TrainingError as error:
+        return _failed("adasecant-predict", error)
+    return 0
 
-        from optax_adasecant.training.flags import parse_flags
-        from optax_adasecant.training.processes import is_leader
-        from optax_adasecant.training.run import train
 
-    # Under Orbax and TFDS, these log the faults that they go on to raise, some with tracebacks.
-    for library in ("absl", "asyncio", "urllib3"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
-    with explained("training failed", OSError, MemoryError, JaxRuntimeError):
-        flags = parse_flags(argv)
-        flags.cluster.join()
-        last = train(flags.training, flags.out, resume=flags.resume)[-1]
-    if is_leader():
+def _train(argv: Sequence[str] | None) -> None:
+    flags = parse_train_flags(argv)
+    with _explained_failure("training failed"):
+        from optax_adasecant.training import processes
+        from optax_adasecant.training.run import settings_from, train
+
+        settings = settings_from(flags.settings, flags.out if flags.resume else None)
+        cluster = flags.cluster
+        if cluster.coordinator is not None:
+            processes.join(cluster.coordinator, cluster.num_processes, cluster.process_id)
+        history = train(settings, flags.out, resume=flags.resume)
+        if not processes.is_leader():
+            return
+        last, best = history[-1], min(reversed(history), key=lambda row: row["valid_error"])
         print(
             f"Epoch {last['epoch']}: training NLL {last['train_nll']:.4g}, "
             f"validation error {last['valid_error']:.2%}, test error {last['test_error']:.2%}"
         )
-        print(f"Saved in {flags.out}" if flags.out else "Pass --out DIR to keep a run.")
+        if best is not last:
+            print(f"Validation was best in epoch {best['epoch']}, at {best['valid_error']:.2%}")
+        print(f"Saved in {_printable(flags.out)}" if flags.out else "Pass --out DIR to keep a run.")
+
+
+def _predict(argv: Sequence[str] | None) -> None:
+    flags = parse_predict_flags(argv)
+    with _explained_failure("prediction failed"):
+        from optax_adasecant.training.answers import write_answers
+
+        summary = write_answers(**vars(flags))
+        print(summary, file=sys.stdout if flags.out else sys.stderr)
+
+
+def _failed(command: str, error: TrainingError) -> int:
+    print(f"{command}: error:", *_printable(str(error)).splitlines(), file=sys.stderr)
+    return 1
+
+
+def _printable(text: str) -> str:
+    """A file's name need not be Unicode."""
+    return text.encode(errors="replace").decode()
 
 
 @contextlib.contextmanager
-def _exit_on_interrupt() -> Iterator[None]:
-    """Makes Ctrl-C end the process at once, which a run's folder is built to survive.
+def _explained_failure(context: str) -> Iterator[None]:
+    from jax.errors import JaxRuntimeError
 
-    `KeyboardInterrupt` would wait for the epoch in flight, and for the other processes.
+    with (
+        explained("install optax-adasecant[train]", ModuleNotFoundError),
+        explained(context, OSError, MemoryError, JaxRuntimeError),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _command(farewell: str) -> Iterator[None]:
+    """Keeps messages to a line, and makes Ctrl-C end the process at once.
+
+    A run's folder is built to survive that. `KeyboardInterrupt` would wait for the epoch in flight,
+    and for the other processes.
     """
 
     def stop(*_: object) -> None:
-        os.write(2, b"\nadasecant-train: interrupted; a run with --out continues with --resume\n")
+        os.write(2, f"\n{farewell}\n".encode())
         os._exit(128 + signal.SIGINT)
 
+    # Under Orbax and TFDS, these log the faults that they go on to raise, some with tracebacks.
+    for library in ("absl", "asyncio", "urllib3"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
     previous = signal.signal(signal.SIGINT, stop)
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print("Warning:", message, file=sys.stderr)
+            yield
     finally:
         signal.signal(signal.SIGINT, previous)

@@ -1,7 +1,7 @@
 """The one exception that stands for a fault in the user's input or surroundings."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 class TrainingError(Exception):
@@ -26,3 +26,10 @@ def _summary(error: Exception, context: str) -> str:
     # TensorStore appends pages of source locations and specs to its messages.
     text = str(error).partition(" [source locations=")[0].partition(" [tensorstore_spec=")[0]
     return " ".join(text.split()) or type(error).__name__
+
+
+def listed(items: Iterable[object], at_most: int = 8) -> str:
+    """The first few items, for a message."""
+    items = list(items)
+    more = f" and {len(items) - at_most:,} more" if len(items) > at_most else ""
+    return ", ".join(repr(item)[:60] for item in items[:at_most]) + more

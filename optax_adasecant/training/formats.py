@@ -4,7 +4,8 @@ from typing import Any
 
 from optax_adasecant.training.errors import TrainingError
 
-FORMAT_VERSION = 1
+# Version 2 added to `settings.json` the shape, the columns and the extent of the training rows.
+FORMAT_VERSION = 2
 
 
 def versioned(**fields: Any) -> dict[str, Any]:

@@ -1,49 +1,35 @@
-"""The optimizers that the command offers."""
+"""The optimizers that the command offers. They are named, not imported, so `--help` is quick."""
 
-import functools
-from collections.abc import Callable
-from typing import Literal
+import pkgutil
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import optax
+if TYPE_CHECKING:
+    import optax
 
-from optax_adasecant import adasecant, block_adasecant
 
-OptimizerName = Literal[
-    "adasecant",
-    "block_adasecant",
-    "adadelta",
-    "adagrad",
-    "adam",
-    "adamw",
-    "lion",
-    "momentum",
-    "prodigy",
-    "rmsprop",
-    "sgd",
-]
+class _Recipe(NamedTuple):
+    factory: str
+    learning_rate: float
+    """Customary, and not tuned."""
+    options: dict[str, Any] | None = None
 
-# Each with a customary learning rate, which nothing here has tuned.
-_OPTIMIZERS: dict[OptimizerName, tuple[Callable[[float], optax.GradientTransformation], float]] = {
-    "adasecant": (adasecant, 1.0),
-    "block_adasecant": (block_adasecant, 1.0),
-    "adadelta": (optax.adadelta, 1.0),
-    "adagrad": (optax.adagrad, 1e-2),
-    "adam": (optax.adam, 1e-3),
-    "adamw": (optax.adamw, 1e-3),
-    "lion": (optax.lion, 1e-4),
-    "momentum": (functools.partial(optax.sgd, momentum=0.9), 1e-2),
-    "prodigy": (optax.contrib.prodigy, 1.0),
-    "rmsprop": (optax.rmsprop, 1e-3),
-    "sgd": (optax.sgd, 1e-1),
+
+OPTIMIZERS = {
+    "adasecant": _Recipe("optax_adasecant:adasecant", 1.0),
+    "block_adasecant": _Recipe("optax_adasecant:block_adasecant", 1.0),
+    "adadelta": _Recipe("optax:adadelta", 1.0),
+    "adagrad": _Recipe("optax:adagrad", 1e-2),
+    "adam": _Recipe("optax:adam", 1e-3),
+    "adamw": _Recipe("optax:adamw", 1e-3),
+    "lion": _Recipe("optax:lion", 1e-4),
+    "momentum": _Recipe("optax:sgd", 1e-2, {"momentum": 0.9}),
+    "prodigy": _Recipe("optax:contrib.prodigy", 1.0),
+    "rmsprop": _Recipe("optax:rmsprop", 1e-3),
+    "sgd": _Recipe("optax:sgd", 1e-1),
 }
+DEFAULT_OPTIMIZER = "adasecant"
 
 
-def default_learning_rate(name: OptimizerName) -> float:
-    return _OPTIMIZERS[name][1]
-
-
-def make_optimizer(
-    name: OptimizerName, learning_rate: float | None = None
-) -> optax.GradientTransformation:
-    make, default = _OPTIMIZERS[name]
-    return make(default if learning_rate is None else learning_rate)
+def make_optimizer(name: str, learning_rate: float | None = None) -> "optax.GradientTransformation":
+    factory, customary, options = OPTIMIZERS[name]
+    return pkgutil.resolve_name(factory)(learning_rate or customary, **options or {})

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-Layout = Literal["single", "data-parallel", "fully-sharded"]
+from optax_adasecant.training.choices import Layout
+
 Tree = TypeVar("Tree")
 
 _AXIS = "devices"
@@ -28,6 +29,11 @@ class Placement:
         mesh = Mesh(np.array(devices[:1] if layout == "single" else devices), (_AXIS,))
         return cls(mesh, shards_state=layout == "fully-sharded")
 
+    @property
+    def everywhere(self) -> NamedSharding:
+        """A whole copy on each device."""
+        return NamedSharding(self.mesh, PartitionSpec())
+
     def state_shardings(self, state: Any) -> Any:
         """Goes by shape alone, so any optimizer's statistics lie with their parameters."""
         return jax.tree.map(lambda leaf: NamedSharding(self.mesh, self._spec(leaf.shape)), state)
@@ -43,9 +49,8 @@ class Placement:
 
     def replicate(self, tree: Tree) -> Tree:
         """Copies host arrays, which must be the same in every process, to every device."""
-        everywhere = NamedSharding(self.mesh, PartitionSpec())
         return jax.tree.map(
-            lambda x: jax.make_array_from_callback(x.shape, everywhere, x.__getitem__), tree
+            lambda x: jax.make_array_from_callback(x.shape, self.everywhere, x.__getitem__), tree
         )
 
     def _spec(self, shape: tuple[int, ...]) -> PartitionSpec:

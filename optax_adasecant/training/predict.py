@@ -1,22 +1,27 @@
 """Loads a trained network from its run's folder."""
 
 import dataclasses
-import math
+import typing
+import warnings
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from flax import nnx
-from jax.sharding import SingleDeviceSharding
-from numpy.typing import ArrayLike
 
 from optax_adasecant.maxout import MaxoutNetwork
-from optax_adasecant.training.errors import TrainingError
+from optax_adasecant.training.choices import CheckpointName
+from optax_adasecant.training.data import tables
+from optax_adasecant.training.data.encoding import Encoding
+from optax_adasecant.training.errors import TrainingError, listed
 from optax_adasecant.training.folder import RunFolder
 from optax_adasecant.training.loop import TrainState
-from optax_adasecant.training.scaling import Scaling
+from optax_adasecant.training.network import make_network
+from optax_adasecant.training.placement import Placement
 
-_ROWS_AT_ONCE = 4096
+# Every batch is padded to one of these lengths, so that few programs are ever compiled.
+_BATCH_ROWS = (1, 32, 1024)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,39 +31,74 @@ class Classifier:
     network: MaxoutNetwork
     classes: np.ndarray
     """The label that each column of `probabilities` stands for."""
-    scaling: Scaling
-    features: int
+    encoding: Encoding
 
-    def probabilities(self, inputs: ArrayLike) -> np.ndarray:
-        """Maps unscaled rows, `[rows, ...]`, to `[rows, classes]`."""
-        rows = np.asarray(inputs)
-        if rows.ndim == 0 or math.prod(rows.shape[1:]) != self.features:
-            raise ValueError(f"expected rows of {self.features} values, got shape {rows.shape}")
-        if not np.isfinite(rows).all():
-            raise ValueError("the inputs hold NaN or infinity")
-        batches = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
-        logits = (self.network(self.scaling.apply(batch)) for batch in batches)
-        return np.concatenate([jax.nn.softmax(batch) for batch in logits])
+    def probabilities(self, inputs: Any) -> np.ndarray:
+        """Maps unscaled rows to `[rows, classes]`, and warns of rows far from the training scale.
 
-    def predict(self, inputs: ArrayLike) -> np.ndarray:
+        Args:
+          inputs: An array, `[rows, ...]`, or a data frame. If the network was trained on a table,
+            a frame's columns are found by name.
+
+        Raises:
+          ValueError: If the rows have the wrong shape, columns or values.
+        """
+        try:
+            is_named = self.encoding.columns is not None and hasattr(inputs, "columns")
+            rows = tables.from_frame(inputs) if is_named else np.asarray(inputs)
+            return self.probabilities_of(rows, "the inputs")
+        except TrainingError as error:
+            raise ValueError(str(error)) from None
+
+    def predict(self, inputs: Any) -> np.ndarray:
         """The most probable label of each unscaled row."""
         return self.classes[self.probabilities(inputs).argmax(axis=1)]
 
+    def probabilities_of(self, inputs: Any, source: str) -> np.ndarray:
+        """`probabilities`, for a NumPy array or an Arrow table that came from `source`."""
+        rows = self.encoding.numbers(inputs, source)
+        if len(far := np.flatnonzero(self.encoding.extent.far_rows(rows))):
+            warnings.warn(
+                f"{source}: {len(far):,} of {len(rows):,} rows lie far outside the scale of the "
+                f"training rows (counting from 0: {listed(far.tolist(), 3)}); "
+                "are they in the same units, and their columns in the same order?",
+                stacklevel=3,
+            )
+        graph, params = nnx.split(self.network)
+        size = next((size for size in _BATCH_ROWS if size >= len(rows)), _BATCH_ROWS[-1])
+        result = np.empty((len(rows), len(self.classes)), np.float32)
+        for start in range(0, len(rows), size):
+            batch = self.encoding.scaled(rows[start : start + size], source)
+            padded = np.pad(batch, ((0, size - len(batch)), (0, 0)))
+            result[start : start + size] = np.asarray(_softmax(graph, params, padded))[: len(batch)]
+        return result
 
-def load_classifier(out: str | Path) -> Classifier:
-    """Reads the latest checkpoint in `out` onto one device, however many trained it."""
+
+def load_classifier(out: str | Path, checkpoint: CheckpointName = "latest") -> Classifier:
+    """Reads a run's network onto one device, however many trained it.
+
+    Args:
+      out: The run's folder.
+      checkpoint: `latest`, or `best` for the epoch with the lowest validation error.
+    """
+    if checkpoint not in typing.get_args(CheckpointName):
+        raise ValueError(f"checkpoint must be 'latest' or 'best', got {checkpoint!r}")
     folder = RunFolder(out)
     run = folder.read_description()
     epochs = folder.checkpoints.epochs()
     if not epochs:
         raise TrainingError(f"{folder.path} holds no checkpoint yet")
-    graph, shapes = nnx.split(
-        nnx.eval_shape(lambda: run.settings.make_model(run.features, len(run.classes)))
-    )
-    device = SingleDeviceSharding(jax.local_devices()[0])
+    sizes, options = (run.encoding.features, len(run.classes)), run.settings.network()
+    graph, shapes = nnx.split(nnx.eval_shape(lambda: make_network(*sizes, **options)))
+    device = Placement.create("single", jax.local_devices()).everywhere
     params = jax.tree.map(
         lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=device), nnx.to_pure_dict(shapes)
     )
-    state, _ = folder.checkpoints.restore(epochs[-1], TrainState(params, ()))
-    network = nnx.merge(graph, state.params)
-    return Classifier(network, np.asarray(run.classes), run.scaling, run.features)
+    epoch = folder.checkpoints.best_epoch() if checkpoint == "best" else epochs[-1]
+    state, _ = folder.checkpoints.restore(epoch, TrainState(params, ()))
+    return Classifier(nnx.merge(graph, state.params), np.asarray(run.classes), run.encoding)
+
+
+@jax.jit
+def _softmax(graph: Any, params: Any, inputs: np.ndarray) -> jax.Array:
+    return jax.nn.softmax(nnx.merge(graph, params)(inputs))

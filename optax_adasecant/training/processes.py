@@ -1,7 +1,6 @@
 """Runs one training as several processes, on `jax.distributed`."""
 
 import contextlib
-import dataclasses
 import ipaddress
 import socket
 from collections.abc import Iterator
@@ -16,51 +15,28 @@ from optax_adasecant.training.errors import TrainingError, explained
 _MESSAGE_BYTES = 1024
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Cluster:
-    """Several processes. Start each with the same flags but its own --process-id."""
-
-    coordinator: str | None = None
-    """HOST:PORT of process 0, which listens on that address alone."""
-    num_processes: int = 1
-    """How many processes train together."""
-    process_id: int = 0
-    """This process's number, from 0."""
-
-    def __post_init__(self) -> None:
-        if self.num_processes < 1:
-            raise TrainingError(f"--num-processes must be at least 1, got {self.num_processes}")
-        if not 0 <= self.process_id < self.num_processes:
-            raise TrainingError(
-                f"--process-id must be at least 0 and below --num-processes, got {self.process_id}"
-            )
-        if (self.coordinator is None) != (self.num_processes == 1):
-            raise TrainingError("--coordinator and a --num-processes above 1 go together")
-
-    def join(self) -> None:
-        """Waits for the other processes. Must come before any JAX computation."""
-        if self.coordinator is None:
-            return
-        family, host, port = _resolve(self.coordinator)
-        if self.process_id == 0:
-            # JAX crashes the interpreter if it cannot have the port.
-            with explained(f"cannot listen on --coordinator {self.coordinator}", OSError):
-                socket.create_server((host, port), family=family).close()
-        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-        # The service would swallow SIGTERM, and a run can be resumed however it ends.
-        jax.config.update("jax_enable_preemption_service", False)
-        jax.distributed.initialize(
-            address,
-            self.num_processes,
-            self.process_id,
-            cluster_detection_method="deactivate",
-            coordinator_bind_address=address,
-            shutdown_timeout_seconds=60,
-        )
-        if ipaddress.ip_address(host).is_loopback:
-            _bind_cpu_collectives(host)
-        # The first exchange has a short deadline, which a slow download elsewhere would miss.
-        _exchange("")
+def join(coordinator: str, num_processes: int, process_id: int) -> None:
+    """Waits for the other processes. Must come before any JAX computation."""
+    family, host, port = _resolve(coordinator)
+    if process_id == 0:
+        # JAX crashes the interpreter if it cannot have the port.
+        with explained(f"cannot listen on --coordinator {coordinator}", OSError):
+            socket.create_server((host, port), family=family).close()
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    # The service would swallow SIGTERM, and a run can be resumed however it ends.
+    jax.config.update("jax_enable_preemption_service", False)
+    jax.distributed.initialize(
+        address,
+        num_processes,
+        process_id,
+        cluster_detection_method="deactivate",
+        coordinator_bind_address=address,
+        shutdown_timeout_seconds=60,
+    )
+    if ipaddress.ip_address(host).is_loopback:
+        _bind_cpu_collectives(host)
+    # The first exchange has a short deadline, which a slow download elsewhere would miss.
+    _exchange("")
 
 
 def is_leader() -> bool:
@@ -87,9 +63,9 @@ def check_agreement(text: str, subject: str) -> None:
         raise TrainingError(f"the processes do not see the same {subject}")
 
 
-def to_host(array: jax.Array) -> np.ndarray:
+def to_host(array: jax.Array | np.ndarray) -> np.ndarray:
     """The whole of an array, wherever its parts lie. Every process must call it."""
-    if array.is_fully_addressable or array.is_fully_replicated:
+    if not isinstance(array, jax.Array) or array.is_fully_addressable or array.is_fully_replicated:
         return np.asarray(array)
     return multihost_utils.process_allgather(array, tiled=True)
 
@@ -115,14 +91,14 @@ def _resolve(coordinator: str) -> tuple[socket.AddressFamily, str, int]:
 
 def _bind_cpu_collectives(host: str) -> None:
     """Keeps a one-machine run off the network: Gloo would listen on the machine's own address."""
-    # JAX has no public setting for this.
-    from jax._src import distributed, xla_bridge
-    from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
+    # JAX has no public setting for this, nor does Gloo read one. Should these names go, the run is
+    # refused, which is better than to listen where it was asked not to.
+    with explained(
+        "this JAX cannot keep a run on loopback", ImportError, AttributeError, TypeError
+    ):
+        from jax._src.distributed import global_state
+        from jax._src.xla_bridge import make_cpu_client
+        from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
 
-    collectives = _jax.make_gloo_tcp_collectives(
-        distributed_client=distributed.global_state.client,
-        hostname=host,
-    )
-    register_backend_factory(
-        "cpu", lambda: xla_bridge.make_cpu_client(collectives), priority=0, fail_quietly=False
-    )
+        gloo = _jax.make_gloo_tcp_collectives(distributed_client=global_state.client, hostname=host)
+    register_backend_factory("cpu", lambda: make_cpu_client(gloo), priority=0, fail_quietly=False)

@@ -1,29 +1,32 @@
 """A whole training run, from settings to a folder of results."""
 
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import logging
 import math
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import jax
-import jax.numpy as jnp
-import optax
-import psutil
-from flax import nnx
-from tqdm.auto import tqdm
 
-from optax_adasecant.training import loop, processes
+from optax_adasecant.training import processes
 from optax_adasecant.training.checkpoints import History
-from optax_adasecant.training.data import Dataset, load_dataset
+from optax_adasecant.training.data import Dataset, prepare, sources
+from optax_adasecant.training.data.dataset import prepare_as
+from optax_adasecant.training.data.raw import RawData
+from optax_adasecant.training.description import Description
 from optax_adasecant.training.errors import TrainingError
-from optax_adasecant.training.folder import Description, RunFolder
+from optax_adasecant.training.folder import RunFolder
+from optax_adasecant.training.network import make_network
 from optax_adasecant.training.optimizers import make_optimizer
+from optax_adasecant.training.paths import local_path
 from optax_adasecant.training.placement import Placement
 from optax_adasecant.training.settings import Settings
+from optax_adasecant.training.trainer import Diverged, Trainer
 
 _logger = logging.getLogger(__name__)
 
@@ -43,124 +46,95 @@ def train(settings: Settings, out: str | Path | None = None, *, resume: bool = F
     """
     if resume and out is None:
         raise TrainingError("--resume needs --out, the folder of the run")
-    settings = settings.resolved()
     with processes.together():
-        data = load_dataset(settings.dataset, settings.data_dir, settings.scaling)
-        trainer = _Trainer(settings, data)
-    description = Description.of(settings, data)
+        folder = None if out is None else RunFolder(out)
+        earlier = folder.read_description() if resume and folder and folder.holds_run() else None
+        settings = _with_absolute_paths(settings).with_optimizer(earlier and earlier.settings)
+        data = _load(settings, earlier)
+        trainer = _make_trainer(settings, data)
+    description = Description(settings, data.fingerprint(), data.classes, data.encoding)
     plan = (settings.decisive(), settings.epochs, settings.layout, out is None, resume)
     processes.check_agreement(hashlib.sha256(repr(plan).encode()).hexdigest(), "settings")
     processes.check_agreement(description.fingerprint, "data")
 
     trainer.start()
-    if out is None:
+    if folder is None:
         for _ in trainer.remaining_epochs():
             pass
     else:
-        folder = RunFolder(out)
         with _claimed(folder, description, resume):
             _train_in_folder(trainer, folder, description)
     return trainer.history
 
 
-class _Trainer:
-    """The compiled functions of a run, and how far it has come."""
-
-    state: loop.TrainState
-
-    def __init__(self, settings: Settings, data: Dataset) -> None:
-        several = jax.process_count() > 1
-        if several and settings.layout == "single":
-            raise TrainingError("--layout single cannot use several processes")
-        self.placement = Placement.create(
-            settings.layout or ("data-parallel" if several else "single")
-        )
-        self.settings = settings
-        self.data = data
-        self.optimizer = make_optimizer(settings.optimizer, settings.learning_rate)
-        make_model = functools.partial(settings.make_model, data.features, len(data.classes))
-        _check_fits_in_memory(make_model, self.optimizer)
-        self.model = make_model()
-        self.history: History = []
-
-    def start(self) -> None:
-        """The first work that spans processes, so all must have come this far."""
-        self.state = loop.init_state(self.model, self.optimizer, self.placement)
-
-    def remaining_epochs(self) -> Generator[None, None, None]:
-        """Yields after each epoch, with `state` and `history` brought up to date."""
-        settings, data, placement = self.settings, self.data, self.placement
-        train_epoch = loop.make_train_epoch(
-            self.model, self.optimizer, settings.batch_size, placement
-        )
-        evaluate = loop.make_evaluate(self.model, placement)
-        splits = placement.replicate((data.train, data.valid, data.test))
-        with self._progress_bar() as bar:
-            for epoch in range(len(self.history) + 1, settings.epochs + 1):
-                start = time.perf_counter()
-                self.state, losses = train_epoch(self.state, splits[0], self._key(epoch))
-                train, valid, test = jax.device_get(
-                    [evaluate(self.state.params, s) for s in splits]
-                )
-                if not (math.isfinite(train.nll) and _all_finite((losses, self.state.params))):
-                    raise _Diverged(f"the loss or the weights turned non-finite in epoch {epoch}")
-                metrics = {
-                    "train_nll": float(train.nll),
-                    "valid_error": _exact_fraction(valid.error, len(data.valid.labels)),
-                    "test_error": _exact_fraction(test.error, len(data.test.labels)),
-                }
-                seconds = time.perf_counter() - start
-                self.history.append({"epoch": epoch, **metrics, "seconds": seconds})
-                yield
-                bar.set_postfix(metrics, refresh=False)
-                bar.update()
-
-    def _key(self, epoch: int) -> jax.Array:
-        """Depends on nothing but the seed and the epoch, so a checkpoint needs to hold no key."""
-        # Counted down, since the initial weights use this seed's keys from 0 up.
-        return jax.random.fold_in(jax.random.key(self.settings.seed), 2**32 - epoch)
-
-    def _progress_bar(self) -> tqdm:
-        devices = self.placement.mesh.devices
-        return tqdm(
-            desc=f"{self.settings.optimizer} on {devices.size} × {devices[0].device_kind}",
-            total=self.settings.epochs,
-            initial=len(self.history),
-            unit="epoch",
-            disable=not processes.is_leader(),
-        )
+def settings_from(given: Mapping[str, Any], resumed: str | Path | None = None) -> Settings:
+    """Lays the given settings over the defaults or, if `resumed` holds a run, over that run's."""
+    folder = None if resumed is None else RunFolder(resumed)
+    if folder is None or not folder.settings_file.exists():
+        return Settings(**given)
+    stored = folder.read_description().settings
+    # What only described the old place of the data, or went with the old optimizer, lapses.
+    lapsed: dict[str, Any] = {}
+    if given.get("optimizer", stored.optimizer) != stored.optimizer:
+        lapsed["learning_rate"] = None
+    if given.get("dataset", stored.dataset) != stored.dataset:
+        lapsed |= {"data_dir": None, "ignore_columns": ()}
+    if given.get("data_dir") and sources.kind_of(stored.dataset, stored.data_dir) != "named":
+        lapsed["dataset"] = None
+    if sources.kind_of({"dataset": stored.dataset, **lapsed, **given}["dataset"]) != "table":
+        lapsed |= {"label_column": None, "ignore_columns": ()}
+    return dataclasses.replace(stored, **lapsed | dict(given))
 
 
-class _Diverged(TrainingError):
-    """Training cannot go on, though nothing is wrong with the folder."""
+def _with_absolute_paths(settings: Settings) -> Settings:
+    data_dir = settings.data_dir and str(local_path(settings.data_dir))
+    dataset = sources.absolute(settings.dataset, data_dir)
+    return dataclasses.replace(settings, dataset=dataset, data_dir=data_dir)
 
 
-def _check_fits_in_memory(
-    make_model: Callable[[], nnx.Module], optimizer: optax.GradientTransformation
-) -> None:
-    """An accelerator reports that it is full, but on a CPU the process would just be killed."""
-    if jax.default_backend() != "cpu":
-        return
-    params = nnx.to_pure_dict(nnx.state(nnx.eval_shape(make_model)))
-    # The model, the state and the gradient each hold a set of parameters.
-    held = jax.tree.leaves(([params] * 3, jax.eval_shape(optimizer.init, params)))
-    needed = sum(leaf.size * leaf.dtype.itemsize for leaf in held)
-    available = psutil.virtual_memory().total * jax.process_count()
-    if needed > available:
-        raise TrainingError(
-            f"this network and optimizer need {needed / 2**30:.1f} GiB of memory, but there are "
-            f"{available / 2**30:.1f}; lower --depth, --units or --pieces"
-        )
+def _load(settings: Settings, earlier: Description | None) -> Dataset:
+    raw = sources.read_labelled(
+        settings.dataset,
+        settings.data_dir,
+        settings.label_column,
+        settings.ignore_columns,
+        like=earlier and earlier.encoding,
+    )
+    if earlier is not None:
+        return _as_before(raw, earlier)
+    return prepare(raw, settings.scaling, labels_are_classes=settings.labels_are_classes)
 
 
-def _exact_fraction(mean: jax.Array, rows: int) -> float:
-    """Undoes float32's rounding, so that 230 mistakes in 10,000 rows read 0.023."""
-    return round(float(mean) * rows) / rows
+def _as_before(raw: RawData, earlier: Description) -> Dataset:
+    """The data under the stored scaling. If it is other data, its fingerprint will differ."""
+    # Release 0.1.0 did not store its precision, and passed over some spellings of `valid`.
+    in_float32 = earlier.encoding.scaling._replace(precision="float32")
+    attempts = (
+        prepare_as(splits, earlier.classes, encoding)
+        for splits in (raw, raw._replace(valid=None))
+        for encoding in (earlier.encoding, earlier.encoding._replace(scaling=in_float32))
+    )
+    first = next(attempts)
+    if first.fingerprint() == earlier.fingerprint:
+        return first
+    return next((data for data in attempts if data.fingerprint() == earlier.fingerprint), first)
 
 
-@jax.jit
-def _all_finite(tree: object) -> jax.Array:
-    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+def _make_trainer(settings: Settings, data: Dataset) -> Trainer:
+    several = jax.process_count() > 1
+    if several and settings.layout == "single":
+        raise TrainingError("--layout single cannot use several processes")
+    assert settings.optimizer is not None
+    return Trainer(
+        functools.partial(make_network, data.features, len(data.classes), **settings.network()),
+        make_optimizer(settings.optimizer, settings.learning_rate),
+        (data.train, data.valid, data.test),
+        Placement.create(settings.layout or ("data-parallel" if several else "single")),
+        batch_size=settings.batch_size,
+        epochs=settings.epochs,
+        seed=settings.seed,
+        title=settings.optimizer,
+    )
 
 
 @contextlib.contextmanager
@@ -182,12 +156,13 @@ def _claimed(folder: RunFolder, description: Description, resume: bool) -> Itera
         yield
 
 
-def _train_in_folder(trainer: _Trainer, folder: RunFolder, description: Description) -> None:
+def _train_in_folder(trainer: Trainer, folder: RunFolder, description: Description) -> None:
     saved = folder.checkpoints.epochs()
     processes.check_agreement(str(saved[-1:]), "checkpoints; --out must be on a shared disk")
     if saved:
         trainer.state, trainer.history = folder.checkpoints.restore(saved[-1], trainer.state)
-    history = trainer.history
+    history, settings = trainer.history, description.settings
+    title = f"{settings.optimizer}, {Path(settings.dataset or settings.data_dir or 'digits').name}"
 
     def publish(*, picture: bool) -> None:
         with processes.together():
@@ -196,7 +171,7 @@ def _train_in_folder(trainer: _Trainer, folder: RunFolder, description: Descript
                 if history:
                     folder.write_metrics(history)
                 if history and picture:
-                    folder.write_picture(history, description.settings)
+                    folder.write_picture(history, title)
 
     with processes.together():
         if processes.is_leader():
@@ -215,7 +190,7 @@ def _train_in_folder(trainer: _Trainer, folder: RunFolder, description: Descript
                 is_due = time.monotonic() - drawn > _SECONDS_BETWEEN_PICTURES
                 publish(picture=is_due)
                 drawn = time.monotonic() if is_due else drawn
-    except _Diverged as error:
+    except Diverged as error:
         publish(picture=True)
         kept = (
             f"the checkpoint of epoch {len(history)} is kept"

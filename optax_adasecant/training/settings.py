@@ -1,129 +1,143 @@
 """What a run is asked to do. These dataclasses are also the command line."""
 
 import dataclasses
-import os
-from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-from flax import nnx
-
-from optax_adasecant.maxout import MaxoutNetwork
-from optax_adasecant.training.data import is_npz
+from optax_adasecant.training.choices import Layout, ScalingRule
 from optax_adasecant.training.errors import TrainingError
-from optax_adasecant.training.optimizers import OptimizerName, default_learning_rate
-from optax_adasecant.training.placement import Layout
-from optax_adasecant.training.scaling import ScalingRule
+from optax_adasecant.training.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS
 
 MAX_DEPTH = 1000
-MAX_WEIGHTS = 10**9
-_FLOAT32 = np.finfo(np.float32)
-# The data is compared by content, so it may move.
-_MAY_CHANGE_ON_RESUME = {"dataset", "data_dir", "epochs", "layout"}
+_FLOAT32_RANGE = (1.1754944e-38, 3.4028234e38)
+_NETWORK = (
+    *("depth", "units", "pieces", "input_dropout", "hidden_dropout"),
+    *("rescale_inputs", "max_column_norm", "dtype", "seed"),
+)
+# The data is compared by content, so it may move and change its format.
+_DATA_SOURCE = ("dataset", "data_dir", "label_column", "ignore_columns", "labels_are_classes")
+_MAY_CHANGE_ON_RESUME = (*_DATA_SOURCE, "epochs", "layout")
+
+
+def _field(default: Any, meaning: str, **flag_options: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"help": meaning, **flag_options})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
     """The data, the model and how to train it."""
 
-    dataset: str | None = None
-    """digits (the default), mnist, fashion_mnist, an .npz file, or a prepared TFDS set."""
-    data_dir: str | None = None
-    """A folder of IDX files to read instead of downloading, or a TFDS folder."""
-    scaling: ScalingRule = "auto"
-    """range maps inputs onto [0, 1]; standard centres and scales each feature."""
+    dataset: str | None = _field(
+        None,
+        "digits (the default), mnist, fashion_mnist, a .csv, .tsv, .parquet or .npz file, "
+        "a folder with a subfolder of pictures for each class, or a prepared TFDS set",
+    )
+    data_dir: str | None = _field(
+        None, "a folder of IDX files to read instead of downloading, or a TFDS folder"
+    )
+    label_column: str | None = _field(None, "the column of a table that holds the labels")
+    ignore_columns: tuple[str, ...] = _field((), "columns of a table to leave out")
+    labels_are_classes: bool = _field(False, "accept labels that look like real-valued targets")
+    scaling: ScalingRule = _field(  # noqa: RUF009
+        "auto",
+        "range maps inputs onto [0, 1]; standard centres and scales each feature; "
+        "robust does so too, and tames wild values",
+    )
 
-    optimizer: OptimizerName = "adasecant"
-    """This library's optimizers, or one of Optax's."""
-    learning_rate: float | None = None
-    """By default 1 for optimizers that need none, and a customary rate for the others."""
-    epochs: int = 30
-    """Passes over the training rows, counted from the start of the run."""
-    batch_size: int = 100
-    """Rows a step, over all devices together."""
-    seed: int = 0
-    """Decides the initial weights, the order of the rows and dropout."""
+    optimizer: str | None = _field(
+        None,
+        f"this library's or Optax's; by default {DEFAULT_OPTIMIZER}, or a resumed run's own",
+        choices=tuple(OPTIMIZERS),
+    )
+    learning_rate: float | None = _field(
+        None, "by default 1 for optimizers that need none, and a customary rate for the others"
+    )
+    epochs: int = _field(30, "passes over the training rows, counted from the start of the run")
+    batch_size: int = _field(100, "rows a step, over all devices together")
+    seed: int = _field(0, "decides the initial weights, the order of the rows and dropout")
 
-    depth: int = 2
-    """Maxout layers."""
-    units: int = 240
-    """Units in each layer."""
-    pieces: int = 5
-    """Linear pieces in each unit."""
-    input_dropout: float = 0.2
-    """Probability of dropping an input."""
-    hidden_dropout: float = 0.5
-    """Probability of dropping a hidden unit."""
-    rescale_inputs: bool = False
-    """Scale kept inputs up, as kept hidden units are. The paper does not."""
-    max_column_norm: float | None = 1.9365
-    """Cap on the norm of each weight column; None for no cap."""
+    depth: int = _field(2, "maxout layers")
+    units: int = _field(240, "units in each layer")
+    pieces: int = _field(5, "linear pieces in each unit")
+    input_dropout: float = _field(0.2, "probability of dropping an input")
+    hidden_dropout: float = _field(0.5, "probability of dropping a hidden unit")
+    rescale_inputs: bool = _field(
+        False, "scale kept inputs up, as kept hidden units are; the paper does not"
+    )
+    max_column_norm: float | None = _field(
+        1.9365, "cap on the norm of each weight column; None for no cap"
+    )
 
-    dtype: Literal["float32", "bfloat16"] = "float32"
-    """Precision of the layers' arithmetic. Parameters and optimizer state stay float32."""
-    layout: Layout | None = None
-    """How to use the devices. By default single in one process, data-parallel in several."""
+    dtype: Literal["float32", "bfloat16"] = _field(
+        "float32", "of the layers' arithmetic; parameters and optimizer state stay float32"
+    )
+    layout: Layout | None = _field(  # noqa: RUF009
+        None, "how to use the devices; by default single in one process, data-parallel in several"
+    )
 
     def __post_init__(self) -> None:
+        names = self.ignore_columns
+        object.__setattr__(
+            self, "ignore_columns", (names,) if isinstance(names, str) else (*names,)
+        )
         for name in ("epochs", "batch_size", "depth", "units", "pieces"):
             self._require(name, getattr(self, name) >= 1, "at least 1")
         self._require("depth", self.depth <= MAX_DEPTH, f"at most {MAX_DEPTH}")
         self._require("seed", 0 <= self.seed < 2**32, "from 0 to 2**32 - 1")
+        is_offered = self.optimizer in (None, *OPTIMIZERS)
+        self._require("optimizer", is_offered, f"one of {', '.join(OPTIMIZERS)}")
         for name in ("input_dropout", "hidden_dropout"):
             self._require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
         for name in ("learning_rate", "max_column_norm"):
             value = getattr(self, name)
-            fits = value is None or float(_FLOAT32.tiny) <= value <= float(_FLOAT32.max)
+            fits = value is None or _FLOAT32_RANGE[0] <= value <= _FLOAT32_RANGE[1]
             self._require(name, fits, "positive and finite in float32")
-        for name in ("dataset", "data_dir"):
+        for name in ("dataset", "data_dir", "label_column"):
             self._require(name, getattr(self, name) != "", "more than an empty string")
 
-    def make_model(self, features: int, classes: int) -> MaxoutNetwork:
-        """Builds the network that these settings describe."""
-        fan_in = features + (self.depth - 1) * self.units
-        weights = self.units * (self.pieces * fan_in + classes)
-        if weights > MAX_WEIGHTS:
-            raise TrainingError(
-                f"--depth, --units and --pieces give {weights:,} weights on this data, "
-                f"more than the limit of {MAX_WEIGHTS:,}"
-            )
-        return MaxoutNetwork(
-            features,
-            classes,
-            depth=self.depth,
-            units=self.units,
-            pieces=self.pieces,
-            input_dropout=self.input_dropout,
-            hidden_dropout=self.hidden_dropout,
-            rescale_inputs=self.rescale_inputs,
-            max_column_norm=self.max_column_norm,
-            dtype=self.dtype,
-            rngs=nnx.Rngs(self.seed),
-        )
+    def network(self) -> dict[str, Any]:
+        """The keyword arguments of `make_network`."""
+        return {name: getattr(self, name) for name in _NETWORK}
 
-    def resolved(self) -> "Settings":
-        """Spells out the rate and the paths, so that they mean the same later and elsewhere."""
-        dataset = self.dataset
-        return dataclasses.replace(
-            self,
-            dataset=_absolute(dataset) if dataset and is_npz(dataset) else dataset,
-            data_dir=self.data_dir and _absolute(self.data_dir),
-            learning_rate=self.learning_rate or default_learning_rate(self.optimizer),
-        )
+    def with_optimizer(self, earlier: "Settings | None" = None) -> "Settings":
+        """Spells out the optimizer and its rate: as given, as a resumed run had, or the default."""
+        own = (earlier and earlier.optimizer) or DEFAULT_OPTIMIZER
+        name, rate = self.optimizer or own, self.learning_rate
+        if earlier is not None and name == own:
+            rate = rate or earlier.learning_rate
+        rate = rate or OPTIMIZERS[name].learning_rate
+        return dataclasses.replace(self, optimizer=name, learning_rate=rate)
 
     def decisive(self) -> dict[str, Any]:
         """The settings that a resumed run must share with the original, by flag."""
         values = dataclasses.asdict(self)
-        return {_flag(k): v for k, v in values.items() if k not in _MAY_CHANGE_ON_RESUME}
+        return {flag(k): v for k, v in values.items() if k not in _MAY_CHANGE_ON_RESUME}
 
     def _require(self, name: str, holds: bool, requirement: str) -> None:
         if not holds:
-            raise TrainingError(f"{_flag(name)} must be {requirement}, got {getattr(self, name)!r}")
+            raise TrainingError(f"{flag(name)} must be {requirement}, got {getattr(self, name)!r}")
 
 
-def _flag(name: str) -> str:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Cluster:
+    """Several processes. Start each with the same flags but its own --process-id."""
+
+    coordinator: str | None = _field(
+        None, "HOST:PORT of process 0, which listens on that address alone"
+    )
+    num_processes: int = _field(1, "how many processes train together")
+    process_id: int = _field(0, "this process's number, from 0")
+
+    def __post_init__(self) -> None:
+        if self.num_processes < 1:
+            raise TrainingError(f"--num-processes must be at least 1, got {self.num_processes}")
+        if not 0 <= self.process_id < self.num_processes:
+            raise TrainingError(
+                f"--process-id must be at least 0 and below --num-processes, got {self.process_id}"
+            )
+        if (self.coordinator is None) != (self.num_processes == 1):
+            raise TrainingError("--coordinator and a --num-processes above 1 go together")
+
+
+def flag(name: str) -> str:
+    """The flag for a field."""
     return "--" + name.replace("_", "-")
-
-
-def _absolute(path: str) -> str:
-    return os.fspath(Path(path).expanduser().absolute())

@@ -12,8 +12,8 @@ from benchmarks.paper.lab import Lab, NotRunError
 from benchmarks.paper.runs import Net, Run
 from benchmarks.paper.trainer import Trainer
 from optax_adasecant.training.data import prepare
+from optax_adasecant.training.data.raw import RawData, RawSplit
 from optax_adasecant.training.errors import TrainingError
-from optax_adasecant.training.raw import RawData, RawSplit
 
 RUN = Run(Net(1, 8, 2), "momentum", {"rate": 0.1, "momentum": 0.5, "steps": 100}, batch=10)
 

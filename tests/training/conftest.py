@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
-from optax_adasecant.training.cli import main
+from optax_adasecant.training.cli import main, predict_main
+from optax_adasecant.training.data import load_dataset
 from tests.training.support import SCRIPT, blobs
 
 
@@ -44,16 +45,25 @@ def small(tmp_path_factory):
 
 
 @pytest.fixture
+def from_npz(tmp_path):
+    def load(arrays, save=np.savez, **options):
+        save(tmp_path / "data.npz", **arrays)
+        return load_dataset(str(tmp_path / "data.npz"), **options)
+
+    return load
+
+
+@pytest.fixture
 def refusal(capfd):
     """Runs the command, checks that it fails with one line, and returns that line."""
 
-    def refuse(*flags):
+    def refuse(*flags, command="train"):
         capfd.readouterr()
-        assert main([str(flag) for flag in flags]) == 1
+        assert {"train": main, "predict": predict_main}[command](list(map(str, flags))) == 1
         # Progress bars redraw themselves after a carriage return.
         output = capfd.readouterr().err.split("\n")
         (line,) = (line for line in output if line and not line.startswith("\r"))
-        assert line.startswith("adasecant-train: error: ")
+        assert line.startswith(f"adasecant-{command}: error: ")
         return line
 
     return refuse

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from PIL import Image
 
 from optax_adasecant.training.cli import main
 
@@ -95,3 +97,33 @@ def survey(rows=600):
         "x_test": inputs[cut:],
         "y_test": labels[cut:],
     }
+
+
+def animals(rows=120):
+    """A table with text labels, a text column and missing cells."""
+    random = np.random.default_rng(0)
+    kinds = np.arange(rows) % 3
+    frame = pd.DataFrame(
+        {
+            "weight": (1000 * (kinds + 1) + random.normal(0, 100, rows)).round(2),
+            "kind": np.array(["cat", "dog", "élan"])[kinds],
+            "age": random.integers(1, 20, rows).astype(float),
+            "coat": random.choice(["black", "red, long", "white"], rows),
+            "tame": random.random(rows) < 0.5,
+            "speed": (kinds + random.normal(0, 0.2, rows)).round(3),
+        }
+    )
+    frame.loc[3::17, "age"] = np.nan
+    frame.loc[5::19, "coat"] = None
+    return frame
+
+
+def save_pictures(folder, names=("cat", "dog", "eel"), split="train"):
+    """Writes `blobs` as a subfolder of PNG files for each class."""
+    arrays = blobs()
+    for row, (image, label) in enumerate(
+        zip(arrays[f"x_{split}"], arrays[f"y_{split}"], strict=True)
+    ):
+        (folder / names[label]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / names[label] / f"{row:03}.png")
+    return folder

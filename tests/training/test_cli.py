@@ -1,6 +1,8 @@
 import json
 import os
+import re
 import shutil
+import subprocess
 import sys
 import types
 
@@ -8,7 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import optax_adasecant
 from optax_adasecant.training.cli import main
+from optax_adasecant.training.optimizers import DEFAULT_OPTIMIZER
 from optax_adasecant.training.plot import learning_curve_png
 from optax_adasecant.training.predict import load_classifier
 from tests.training.support import blobs, contents, finish, losses, metrics, run
@@ -42,7 +46,7 @@ def test_a_run_leaves_results_and_a_model_that_predicts(small, tmp_path, capfd):
     assert [row["epoch"] for row in rows] == [1, 2, 3, 4]
     assert rows[-1]["train_nll"] < rows[0]["train_nll"]
     stored = json.loads((out / "settings.json").read_text())
-    assert (stored["format_version"], stored["settings"]["optimizer"]) == (1, "adasecant")
+    assert (stored["format_version"], stored["settings"]["optimizer"]) == (2, DEFAULT_OPTIMIZER)
     with Image.open(out / "learning_curve.png") as picture:
         assert picture.format == "PNG"
 
@@ -82,6 +86,7 @@ def test_bfloat16_is_close_to_float32(small, tmp_path):
         ("--dataset mnsit", "unknown data set 'mnsit'"),
         ("--dataset absent.npz", "absent.npz as an .npz file: No such file"),
         ("--dataset mnist --data-dir absent", "absent is not a folder"),
+        ("--label-column kind", "are for a CSV"),
         ("--data-dir .", "--data-dir does not apply"),
         ("--num-processes 2", "--coordinator"),
         ("--process-id 1", "--process-id"),
@@ -97,6 +102,21 @@ def test_an_impossible_flag_gets_one_line(small, refusal, tmp_path, monkeypatch,
 def test_a_network_that_would_exhaust_memory_is_refused(small, refusal, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: types.SimpleNamespace(total=2**30))
     assert "GiB of memory, but there are 1.0" in refusal(*small, "--depth=2", "--units=5000")
+
+
+@pytest.mark.parametrize(
+    ("groups", "file"),
+    [("0::/pod/box", "pod/memory.max"), ("4:memory:/box\n0::/", "memory/memory.limit_in_bytes")],
+)
+def test_a_container_limits_the_memory(small, refusal, tmp_path, monkeypatch, groups, file):
+    (tmp_path / "pod" / "box").mkdir(parents=True)
+    (tmp_path / "memory").mkdir()
+    (tmp_path / "pod" / "box" / "memory.max").write_text("max\n")
+    (tmp_path / file).write_text("10000\n")
+    (tmp_path / "own").write_text(groups)
+    monkeypatch.setattr("optax_adasecant.training.memory._GROUPS", tmp_path)
+    monkeypatch.setattr("optax_adasecant.training.memory._OWN_GROUPS", tmp_path / "own")
+    assert re.search("x_train in .* GiB of memory, but there are 0.0", refusal(*small))
 
 
 def test_resume_needs_a_folder(refusal):
@@ -119,9 +139,23 @@ def test_help(capsys):
     assert "--optimizer" in capsys.readouterr().out
 
 
+def test_the_flags_need_no_slow_import():
+    # The package's own `__init__` is left out of it.
+    program = """
+import sys, types
+sys.modules["optax_adasecant"] = package = types.ModuleType("optax_adasecant")
+package.__path__ = [sys.argv[1]]
+from optax_adasecant.training.cli import main
+assert main(["--epochs=0"]) == 1
+assert not {"jax", "numpy", "flax", "orbax", "pyarrow"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", program, *optax_adasecant.__path__], check=True)
+
+
 def test_a_missing_extra_is_named(refusal, monkeypatch):
-    monkeypatch.delitem(sys.modules, "optax_adasecant.training.flags", raising=False)
-    monkeypatch.setitem(sys.modules, "tyro", None)
+    monkeypatch.delitem(sys.modules, "optax_adasecant.training.run", raising=False)
+    monkeypatch.delitem(sys.modules, "optax_adasecant.training.folder")
+    monkeypatch.setitem(sys.modules, "filelock", None)
     assert "install optax-adasecant[train]" in refusal()
 
 

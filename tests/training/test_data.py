@@ -15,15 +15,6 @@ FILES = idx_files()
 
 
 @pytest.fixture
-def from_npz(tmp_path):
-    def load(arrays, save=np.savez, **options):
-        save(tmp_path / "data.npz", **arrays)
-        return load_dataset(str(tmp_path / "data.npz"), **options)
-
-    return load
-
-
-@pytest.fixture
 def from_idx(tmp_path):
     def load(files):
         for name, content in files.items():
@@ -104,9 +95,6 @@ def test_bad_idx_names_the_file_and_the_cause(from_idx, name, content, cause):
         lambda x: x.astype(np.uint16) * 257,
         lambda x: x[..., None],
         lambda x: x[:, None],
-        lambda x: x.reshape(-1, 16),
-        lambda x: x.reshape(-1, 16).astype(np.float32),
-        lambda x: x.reshape(-1, 16) / 255,
         np.asfortranarray,
     ],
 )
@@ -169,15 +157,42 @@ def test_a_table_is_standardised_by_its_training_rows(from_npz):
 
 
 def test_a_label_unseen_in_training_is_a_class_and_a_warning(from_npz, caplog):
-    assert from_npz(blobs() | {"y_test": blobs()["y_test"] + 1}).classes == [0, 1, 2, 3]
+    labels = np.append(blobs()["y_test"][:-1], 3)
+    assert from_npz(blobs() | {"y_test": labels}).classes == [0, 1, 2, 3]
     assert "no training row has label [3]" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "train_x train_y test_x test_y val_x val_y",
+        "trainX trainY testX testY validX validY",
+        "X y X_test y_test X_dev y_dev",
+        "train_images train_labels test_images test_labels val_images val_labels",
+    ],
+)
+def test_keys_however_spelt(from_npz, caplog, names):
+    arrays = [*blobs().values(), *list(blobs(test_rows=9).values())[2:]]
+    data = from_npz(dict(zip(names.split(), arrays, strict=True)))
+    assert [len(split.labels) for split in (data.train, data.test, data.valid)] == [120, 31, 9]
+    assert not caplog.text
+
+
+def test_missing_splits_are_held_out_and_unused_arrays_reported(from_npz, caplog):
+    x, y, x_test, _ = blobs().values()
+    data = from_npz({"X": x, "y": y, "weights": y, "x_test": x_test})
+    assert [len(split.labels) for split in (data.train, data.valid, data.test)] == [84, 16, 20]
+    assert "not used: 'weights'" in caplog.text
+    assert "x_test in" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"arr_0": np.ones(3)}, "lacks x_train, y_train, x_test, y_test; it holds arr_0"),
-        (blobs() | {"x_val": np.ones(3)}, "lacks y_val"),
+        ({"arr_0": np.ones(3), "arr_1": np.ones(3)}, "lacks x and y.*it holds 'arr_0', 'arr_1'"),
+        ({"x": np.ones(3)}, "there are no labels"),
+        ({"x_test": np.ones(3), "y_test": np.ones(3)}, "no training split"),
+        (blobs() | {"y_val": np.ones(3)}, "has y_val but no inputs"),
         (blobs() | {"y_test": np.arange(5)}, "31 rows but 5 labels"),
         (blobs() | {"x_test": np.ones((31, 2, 8))}, r"shape \(2, 8\)"),
         (blobs() | {"x_test": blobs()["x_test"] / 255}, "scale the splits alike"),

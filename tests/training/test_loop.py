@@ -1,5 +1,3 @@
-import typing
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,7 +9,7 @@ from optax_adasecant import adasecant
 from optax_adasecant.maxout import MaxoutNetwork
 from optax_adasecant.training import loop
 from optax_adasecant.training.data import Split
-from optax_adasecant.training.optimizers import OptimizerName, make_optimizer
+from optax_adasecant.training.optimizers import OPTIMIZERS, make_optimizer
 from optax_adasecant.training.placement import Placement
 
 KEY = jax.random.key(0)
@@ -72,7 +70,7 @@ def test_obj_fn_is_the_loss_that_gave_the_gradient():
     assert 0 <= state.opt_state < 1e-6
 
 
-@pytest.mark.parametrize("name", [*typing.get_args(OptimizerName), "sophia"])
+@pytest.mark.parametrize("name", [*OPTIMIZERS, "sophia"])
 def test_every_optimizer_fits_the_loop(name):
     model = network()
     optimizer = optax.contrib.sophia(1e-3) if name == "sophia" else make_optimizer(name)

@@ -13,7 +13,19 @@ import pytest
 
 from optax_adasecant.training import formats
 from optax_adasecant.training.predict import load_classifier
-from tests.training.support import PATIENCE, blobs, contents, metrics, run, running, wait_for
+from optax_adasecant.training.run import train
+from optax_adasecant.training.settings import Settings
+from tests.training.support import (
+    PATIENCE,
+    animals,
+    blobs,
+    contents,
+    idx_files,
+    metrics,
+    run,
+    running,
+    wait_for,
+)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +66,6 @@ def test_resuming_a_finished_run_only_mends_its_folder(copy, unbroken):
     (copy / "metrics.jsonl").write_text('{"epoch": 1, "tra')
     (copy / "learning_curve.png").unlink()
     (copy / "checkpoints" / "4.orbax-checkpoint-tmp").mkdir()
-    (copy / "checkpoints" / "1.pruned").mkdir()
     run("--out", copy, "--resume")
     assert sorted(contents(copy).values()) == sorted(contents(unbroken).values())
     assert sorted(path.name for path in (copy / "checkpoints").iterdir()) == ["2", "3"]
@@ -85,6 +96,78 @@ def test_data_may_move_but_not_change(copy, refusal, tmp_path):
     data["x_train"][50, 0, 0] ^= 1
     np.savez(moved, **data)
     assert "other data" in refusal("--out", copy, "--resume")
+
+
+def test_data_may_change_its_format(copy, flags, tmp_path):
+    for name, content in idx_files().items():
+        (tmp_path / name).write_bytes(content)
+    run("--out", copy, "--resume", "--epochs=4", "--data-dir", tmp_path)
+    flat = {k: np.asfortranarray(a.reshape(len(a), -1), float) for k, a in blobs().items()}
+    np.savez(tmp_path / "flat.npz", **flat)
+    run("--out", copy, "--resume", "--epochs=5", "--dataset", tmp_path / "flat.npz")
+    run(*flags, "--epochs=5", "--out", tmp_path / "whole")
+    assert metrics(copy) == metrics(tmp_path / "whole")
+
+
+def test_a_table_may_change_its_format(flags, tmp_path):
+    frame, out = animals().drop(columns=["coat", "age"]), tmp_path / "run"
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    frame.astype({"speed": np.float32}).iloc[:, ::-1].to_parquet(tmp_path / "a.parquet")
+    inputs, labels = frame.drop(columns="kind").to_numpy(float), frame["kind"].to_numpy(str)
+    np.savez(tmp_path / "a.npz", x=inputs, y=labels)
+    run(*flags, "--dataset", tmp_path / "a.csv", "--label-column=kind", "--epochs=1", "--out", out)
+    for name in ("a.parquet", "a.npz"):
+        run("--out", out, "--resume", "--dataset", tmp_path / name)
+
+
+def test_a_program_that_names_no_optimizer_resumes_with_the_runs_own(small, copy):
+    dataset = small[0].removeprefix("--dataset=")
+    settings = Settings(dataset=dataset, depth=1, units=8, pieces=2, batch_size=20, epochs=4)
+    assert len(train(settings, copy, resume=True)) == 4
+    assert json.loads((copy / "settings.json").read_text())["settings"]["optimizer"] == "adam"
+
+
+@pytest.mark.parametrize("name", ["run[1]", "a*b?", "é #%41|\\", "link/../run"])
+def test_any_folder_name_resumes(flags, unbroken, tmp_path, name):
+    (tmp_path / "deep" / "inside").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "deep" / "inside")
+    for epochs in (1, 3):
+        run(*flags, "--epochs", epochs, "--out", tmp_path / name, "--resume")
+    assert metrics(tmp_path / name) == metrics(unbroken)
+    assert load_classifier(tmp_path / name).predict(blobs()["x_test"]).shape == (31,)
+
+
+@pytest.mark.parametrize("flag", ["--out", "--dataset", "--data-dir"])
+def test_an_address_is_refused(refusal, tmp_path, monkeypatch, flag):
+    monkeypatch.chdir(tmp_path)
+    assert "gs://bucket/run is an address" in refusal(flag, "gs://bucket/run")
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("resume", ["--resume", "--no-resume"])
+def test_a_run_that_diverged_at_once_leaves_its_folder_free(
+    flags, unbroken, refusal, tmp_path, resume
+):
+    ruinous = "--optimizer=sgd", "--learning-rate=1e38"
+    assert "no checkpoint was saved" in refusal(*flags, *ruinous, "--out", tmp_path)
+    run(*flags, "--epochs=3", "--out", tmp_path, resume)
+    assert metrics(tmp_path) == metrics(unbroken)
+
+
+def test_the_best_checkpoint_is_kept_too(flags, tmp_path, monkeypatch):
+    climbs_after_epoch_1 = optax.sgd(lambda step: jnp.where(step < 5, 1.0, -1.0))
+    monkeypatch.setattr(
+        "optax_adasecant.training.run.make_optimizer", lambda *_: climbs_after_epoch_1
+    )
+    for epochs in (4, 6):
+        run(*flags, "--epochs", epochs, "--out", tmp_path, "--resume")
+    assert saved_epochs(tmp_path) == [1, 5, 6]
+    x, y = blobs()["x_train"][100:], blobs()["y_train"][100:]
+    best, latest = (
+        np.mean(load_classifier(tmp_path, c).predict(x) != y) for c in ("best", "latest")
+    )
+    errors = [row["valid_error"] for row in metrics(tmp_path)]
+    assert best == min(errors) < errors[-1] == latest
 
 
 def flip_a_bit(path):
@@ -136,9 +219,9 @@ def test_metrics_outlive_lost_checkpoints(copy, unbroken, refusal):
 
 @pytest.mark.parametrize("name", ["settings.json", "checkpoints/3/record/metadata"])
 def test_a_newer_format_is_refused(copy, refusal, name):
-    assert json.loads((copy / name).read_text())["format_version"] == formats.FORMAT_VERSION == 1
-    (copy / name).write_text('{"format_version": 2}')
-    assert "has format version 2" in refusal("--out", copy, "--resume")
+    assert json.loads((copy / name).read_text())["format_version"] == formats.FORMAT_VERSION == 2
+    (copy / name).write_text('{"format_version": 3}')
+    assert "has format version 3" in refusal("--out", copy, "--resume")
 
 
 def test_a_non_finite_loss_keeps_the_last_good_checkpoint(small, refusal, tmp_path, monkeypatch):

@@ -4,7 +4,9 @@ import http.server
 import importlib.util
 import io
 import socket
+import struct
 import threading
+import zlib
 
 import numpy as np
 import pytest
@@ -12,9 +14,9 @@ import tensorflow_datasets as tfds
 from array_record.python.array_record_module import ArrayRecordReader
 from PIL import Image
 from tensorflow_datasets.core.download import checksums
+from tfrecord import TFRecordWriter
 
-from optax_adasecant.training import tfds as reader
-from optax_adasecant.training.data import load_dataset
+from optax_adasecant.training.data import downloads, load_dataset
 from optax_adasecant.training.errors import TrainingError
 from tests.training.support import PATIENCE, blobs, closed_port, idx_files
 
@@ -49,7 +51,7 @@ def point_at(published, monkeypatch):
             f"http://127.0.0.1:{port}/{path.name}": checksums.compute_url_info(path)
             for path in published.iterdir()
         }
-        monkeypatch.setattr(reader, "_published_files", lambda _: files)
+        monkeypatch.setattr(downloads, "_published_files", lambda _: files)
 
     return point
 
@@ -66,8 +68,10 @@ def server(published, point_at):
 
 def png(image):
     """TFDS needs TensorFlow to encode an array, but takes a ready file as it is."""
+    if isinstance(image, bytes):
+        return io.BytesIO(image)
     file = io.BytesIO()
-    Image.fromarray(image.squeeze()).save(file, "PNG")
+    (Image.fromarray(image.squeeze()) if isinstance(image, np.ndarray) else image).save(file, "PNG")
     file.seek(0)
     return file
 
@@ -76,7 +80,7 @@ def convert_to_tfrecord(root):
     """TFDS needs TensorFlow to write its default format, too."""
 
     def framed(content):
-        return content + reader._masked_crc(content)
+        return content + TFRecordWriter.masked_crc(content)
 
     for shard in list(root.glob("toy/*/*.array_record*")):
         records = ArrayRecordReader(str(shard)).read_all()
@@ -87,7 +91,7 @@ def convert_to_tfrecord(root):
     info.write_text(info.read_text().replace("array_record", "tfrecord"))
 
 
-def prepare(root, splits, shape=(4, 4, 1), label=None):
+def prepare(root, splits, shape=(4, 4, 1), label=None, dtype=np.uint8):
     """Prepares a set called `toy` from pairs of images and labels."""
     with tfds.core.registered.skip_registration():
 
@@ -96,7 +100,7 @@ def prepare(root, splits, shape=(4, 4, 1), label=None):
 
             def _info(self):
                 features = {
-                    "picture": tfds.features.Image(shape=shape),
+                    "picture": tfds.features.Image(shape=shape, dtype=dtype),
                     "kind": label or tfds.features.ClassLabel(num_classes=3),
                 }
                 return tfds.core.DatasetInfo(
@@ -124,7 +128,7 @@ def toy_splits():
 
 @pytest.mark.parametrize("name", ["mnist", "fashion_mnist"])
 def test_tfds_has_a_checksum_for_each_file(name):
-    files = reader._published_files(name)
+    files = downloads._published_files(name)
     assert {url.rpartition("/")[2] for url in files} == {f"{file}.gz" for file in idx_files()}
     assert all(len(info.checksum) == 64 for info in files.values())
 
@@ -143,7 +147,7 @@ def test_a_wrong_checksum_is_refused_and_not_cached(server, published, refusal):
     path = published / "train-labels-idx1-ubyte.gz"
     genuine = path.read_bytes()
     path.write_bytes(gzip.compress(gzip.decompress(genuine)[:-1] + b"\0"))
-    assert "wrong checksum" in refusal("--dataset", "mnist")
+    assert "does not match the known hash" in refusal("--dataset", "mnist")
     path.write_bytes(genuine)
     assert load_dataset("mnist").valid.labels[-1] == 2
 
@@ -159,7 +163,7 @@ def test_no_network(launch):
 
 
 def test_a_server_that_never_answers(point_at, refusal, monkeypatch):
-    monkeypatch.setattr(reader, "_TIMEOUT_SECONDS", 0.05)
+    monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         point_at(silent.getsockname()[1])
         assert "timed out" in refusal("--dataset", "mnist")
@@ -175,7 +179,9 @@ def test_a_prepared_set_loads_by_name(root, published, name):
 
 def test_a_set_in_tfrecord_files(root, published):
     # How an empty record, as TensorFlow writes it, ends: the checksums of its length and content.
-    assert (reader._masked_crc(bytes(8)) + reader._masked_crc(b"")).hex() == "29039807d8ea82a2"
+    assert (
+        TFRecordWriter.masked_crc(bytes(8)) + TFRecordWriter.masked_crc(b"")
+    ).hex() == "29039807d8ea82a2"
     prepare(root, toy_splits())
     convert_to_tfrecord(root)
     assert load_dataset("toy").fingerprint() == load_dataset(data_dir=published).fingerprint()
@@ -207,3 +213,60 @@ def test_a_cut_off_set_is_refused(root, refusal):
     (shard,) = root.glob("toy/*/*train.array_record*")
     shard.write_bytes(shard.read_bytes()[:1000])
     assert "cannot read toy" in refusal("--dataset", "toy")
+
+
+def test_files_that_tfds_downloaded_are_used(point_at, published, root):
+    point_at(closed_port())
+    (root / "downloads" / "mnist").mkdir(parents=True)
+    for number, path in enumerate(published.iterdir()):
+        (root / "downloads" / "mnist" / f"mangled{number}.gz").write_bytes(path.read_bytes())
+    assert load_dataset("mnist").fingerprint() == load_dataset(data_dir=published).fingerprint()
+
+
+def test_a_split_named_val_is_used_and_others_are_reported(root, caplog):
+    splits = toy_splits()
+    few = tuple(array[:7] for array in splits["test"])
+    prepare(root, splits | {"val": few, "extra": few})
+    data = load_dataset("toy")
+    assert (len(data.train.labels), len(data.valid.labels)) == (120, 7)
+    assert "not used: 'extra'" in caplog.text
+
+
+def png_of_16_bit_colour(pixel):
+    """Pillow writes no such file."""
+
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    rows = (b"\0" + struct.pack(">3H", *pixel) * 2) * 2
+    header = chunk(b"IHDR", struct.pack(">2I5B", 2, 2, 16, 2, 0, 0, 0))
+    return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+
+def filled(mode, colour):
+    return Image.new(mode, (2, 2), colour)
+
+
+@pytest.mark.parametrize(
+    ("image", "dtype", "pixel"),
+    [
+        (filled("RGB", (10, 20, 30)).quantize(), np.uint8, [10, 20, 30]),
+        (filled("RGB", (70, 70, 70)).quantize(), np.uint8, [70]),
+        (filled("RGBA", (10, 20, 30, 40)), np.uint8, [10, 20, 30]),
+        (filled("RGB", (10, 20, 30)), np.uint8, [10, 20, 30, 255]),
+        (filled("L", 9), np.uint8, [9, 9, 9]),
+        (filled("1", 1), np.uint8, [255]),
+        (filled("I;16", 0x1234), np.uint8, [0x12]),
+        (filled("I;16", 0x1234), np.uint16, [0x1234]),
+        (filled("L", 0x12), np.uint16, [0x1212]),
+        (png_of_16_bit_colour((1, 0x1234, 300)), np.uint16, [1, 0x1234, 300]),
+        (png_of_16_bit_colour((1, 0x1234, 300)), np.uint8, [0, 0x12, 1]),
+    ],
+    ids=lambda value: getattr(value, "mode", ""),
+)
+def test_pictures_have_the_channels_and_depth_that_the_set_declares(root, image, dtype, pixel):
+    split = ([image] * 6, np.arange(6) % 3)
+    prepare(root, dict.fromkeys(["train", "val", "test"], split), (2, 2, len(pixel)), dtype=dtype)
+    assert load_dataset("toy", scaling="none").train.inputs[0].tolist() == pixel * 4

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from optax_adasecant.training.data.raw import RawData, RawSplit, check_size
 from optax_adasecant.training.errors import TrainingError, explained
-from optax_adasecant.training.raw import RawData, RawSplit, check_size
 
 FILE_NAMES = (
     "train-images-idx3-ubyte",
@@ -29,7 +29,7 @@ def read_idx(path: Path) -> np.ndarray:
         # Browsers unpack downloads and keep the suffix, so the name says nothing.
         stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
         dtype, shape = _read_header(stream, path)
-        check_size(shape, path)
+        check_size(shape, path, dtype.itemsize)
         size = math.prod(shape) * dtype.itemsize
         body = _read_up_to(stream, size + 1)
     if len(body) < size:
@@ -52,6 +52,11 @@ def read_idx_folder(folder: Path) -> RawData:
     if not folder.is_dir():
         raise TrainingError(f"{folder} is not a folder")
     return read_idx_files([_find(folder, name) for name in FILE_NAMES])
+
+
+def is_idx_folder(folder: Path) -> bool:
+    """Whether the folder has training images under one of MNIST's spellings."""
+    return any(folder.glob("train-images[-.]idx3-ubyte*"))
 
 
 def _find(folder: Path, name: str) -> Path:

@@ -1,0 +1,48 @@
+"""Where the training rows lie, which tells when other rows are in other units or order."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from optax_adasecant.training.data.raw import chunks, sample
+
+# A value is far when it lies beyond a feature's range by this many times the range's width.
+_WIDTHS = 3
+# A row is faint when its peak is this many times below that of the faintest training rows.
+_FAINTER = 8
+# With fewer features than this, a row may well lie near the origin.
+_MIN_FEATURES = 4
+
+
+class Extent(NamedTuple):
+    """Unscaled bounds, with one entry for all features or one for each."""
+
+    low: list[float]
+    high: list[float]
+    least_peak: float
+    """What the largest magnitude in a row nearly always reaches."""
+
+    @classmethod
+    def of(cls, rows: np.ndarray, *, shared: bool) -> "Extent":
+        """Measures `[rows, features]`; with `shared`, all features together."""
+        axis = None if shared else 0
+        low, high = (np.ravel(v).astype(float).tolist() for v in (rows.min(axis), rows.max(axis)))
+        sizes = peaks(rows[sample(len(rows))])
+        has_peak = rows.shape[1] >= _MIN_FEATURES and sizes.any()
+        return cls(low, high, float(np.quantile(sizes[sizes > 0], 0.01)) if has_peak else 0.0)
+
+    def far_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Marks rows with a value far out of range, and those that are faint throughout."""
+        low, high = np.asarray(self.low), np.asarray(self.high)
+        margin = np.where(high > low, _WIDTHS * (high - low), np.inf)
+        far = np.zeros(len(rows), bool)
+        for chunk in chunks(rows):
+            values, sizes = rows[chunk], peaks(rows[chunk])
+            far[chunk] = ((values < low - margin) | (values > high + margin)).any(axis=1)
+            far[chunk] |= (sizes > 0) & (sizes * _FAINTER < self.least_peak)
+        return far
+
+
+def peaks(rows: np.ndarray) -> np.ndarray:
+    """The largest magnitude in each row."""
+    return np.maximum(rows.max(axis=1).astype(float), -rows.min(axis=1).astype(float))

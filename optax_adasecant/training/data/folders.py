@@ -1,0 +1,157 @@
+"""Reads a folder of pictures, with a subfolder for each class if they have labels."""
+
+import functools
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+from tqdm.auto import tqdm
+
+from optax_adasecant.training.choices import SplitName
+from optax_adasecant.training.data import labels, pictures
+from optax_adasecant.training.data.raw import (
+    SPLIT_SPELLINGS,
+    RawData,
+    RawSplit,
+    check_size,
+    find_splits,
+)
+from optax_adasecant.training.errors import TrainingError, explained, listed
+
+_logger = logging.getLogger(__name__)
+
+# Pillow knows more, but takes `.h5` and `.eps` for pictures too, and would run Ghostscript.
+_FORMATS = {
+    "AVIF": (".avif",),
+    "BMP": (".bmp",),
+    "GIF": (".gif",),
+    "JPEG": (".jpg", ".jpeg", ".jfif"),
+    "PNG": (".png",),
+    "PPM": (".pbm", ".pgm", ".ppm", ".pnm"),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+}
+_SUFFIXES = tuple(suffix for suffixes in _FORMATS.values() for suffix in suffixes)
+_HIDDEN = (".", "__MACOSX", "@eaDir")
+_FIRST_SIDEWAYS_ORIENTATION = 5
+
+
+def is_picture(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def read_pictures(path: Path, shape: Sequence[int] | None = None) -> RawData:
+    """Reads one picture, a folder, or a folder of folders called `train`, `val` and `test`.
+
+    Args:
+      path: The picture or the folder.
+      shape: The shape of a trained network's rows. Without it, the pictures decide.
+    """
+    with explained(f"cannot read {path}", OSError):
+        root, files = (path, list(_walk(path))) if path.is_dir() else (path.parent, [path])
+    if not files:
+        raise TrainingError(f"{path} holds no pictures")
+    parts = [file.relative_to(root).parts for file in files]
+    named = _split_folders(parts)
+    # Loose pictures beside the classes would otherwise have a say in the shape.
+    wanted = set(named.values()) or {names[0] for names in parts if len(names) > 1 and not shape}
+    if wanted and (unused := {names[0] for names in parts} - wanted):
+        _logger.warning("%s: in no split or class, so not used: %s", path, listed(sorted(unused)))
+        parts = [names for names in parts if names[0] in wanted]
+
+    row_shape = _row_shape(shape, [root.joinpath(*names) for names in parts])
+    check_size((len(parts), *row_shape), path, 4)
+    depth = 1 if named else 0
+    found = labels.from_text([names[depth] if len(names) > depth + 1 else "" for names in parts])
+
+    def read_split(folder: str | None) -> RawSplit:
+        rows = [at for at, names in enumerate(parts) if folder in (None, names[0])]
+        names = ["/".join(parts[at]) for at in rows]
+        inputs = np.empty((len(rows), *row_shape), np.float32)
+        for row, name in enumerate(tqdm(names, "Reading", unit="picture", delay=3, leave=False)):
+            inputs[row] = _pixels(root / name, row_shape)
+        has_labels = not np.ma.getmaskarray(found[rows]).all()
+        return RawSplit(
+            inputs, found[rows] if has_labels else None, str(path / (folder or "")), names
+        )
+
+    if not named:
+        return RawData(read_split(None), labels_are_classes=True)
+    train, valid, test = (read_split(named[s]) if s in named else None for s in SPLIT_SPELLINGS)
+    return RawData(train, valid, test, labels_are_classes=True)
+
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Pictures in the order of their names. Links are followed, but not in a circle."""
+    if (real := folder.resolve()) in above:
+        return
+    with os.scandir(folder) as entries:
+        visible = [entry for entry in entries if not entry.name.startswith(_HIDDEN)]
+    for entry in sorted(visible, key=lambda entry: entry.name):
+        if entry.is_dir():
+            yield from _walk(Path(entry), (*above, real))
+        elif is_picture(entry.name):
+            yield Path(entry)
+
+
+def _split_folders(parts: list[tuple[str, ...]]) -> dict[SplitName, str]:
+    """The top folders that are splits, like `train` or `seg_test`; none if they are classes."""
+    tops = sorted({names[0] for names in parts if len(names) > 1})
+    by_word = {word: top for top in tops for word in re.findall("[a-z]+", top.lower())}
+    by_word |= {top.lower(): top for top in tops}
+    named: dict[SplitName, str] = {s: by_word[word] for s, word in find_splits(by_word).items()}
+    # Among buses and cars, `train` is a class.
+    has_classes = any(len(names) > 2 and names[0] == named.get("train") for names in parts)
+    return named if sorted(named.values()) == tops or (has_classes and len(named) > 1) else {}
+
+
+def _row_shape(trained: Sequence[int] | None, files: list[Path]) -> tuple[int, ...]:
+    """Height, width and channels."""
+    lengths = [length for length in trained or () if length > 1]
+    if len(lengths) == 2:
+        return (*lengths, 1)
+    if len(lengths) == 3 and lengths[2] <= 4:
+        return tuple(lengths)
+    sides, colours = zip(*map(_sides_and_colours, files), strict=True)
+    is_ragged = len(set(sides)) > 1
+    resize = is_ragged or pictures.must_resize(sides[0])
+    return (*(pictures.RESIZED if resize else sides[0]), max(colours))
+
+
+def _sides_and_colours(file: Path) -> tuple[tuple[int, int], int]:
+    with explained(f"cannot read the picture {file}", Exception), _open(file) as image:
+        # Asking a PNG for its EXIF would decode it, unless the block came before the pixels.
+        turn = image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
+        width, height = image.size
+        sides = (width, height) if turn >= _FIRST_SIDEWAYS_ORIENTATION else (height, width)
+        return sides, 1 if pictures.is_grey(image) else 3
+
+
+def _pixels(file: Path, shape: tuple[int, ...]) -> np.ndarray:
+    """The picture as a viewer shows it, upright and on white, from 0 to 255."""
+    height, width, channels = shape
+    # Pillow raises many kinds of exception for a damaged file.
+    with explained(f"cannot read the picture {file}", Exception), _open(file) as image:
+        image.draft(None, (4 * width, 4 * height))  # A large JPEG decodes faster in part.
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode == "F":
+            pixels = np.dstack([np.asarray(image)] * channels)
+        elif image.has_transparency_data and channels in (1, 3) and image.mode[0] != "I":
+            white = Image.new("RGBA", image.size, "white")
+            pixels = pictures.planes(Image.alpha_composite(white, image.convert("RGBA")), channels)
+        else:
+            pixels = pictures.planes(image, channels)
+    return pictures.resized(pixels, (height, width)) / (257 if pixels.dtype == np.uint16 else 1)
+
+
+def _open(file: Path) -> Image.Image:
+    return Image.open(file, formats=_readable_formats())
+
+
+@functools.cache
+def _readable_formats() -> list[str]:
+    return [name for name in _FORMATS if name in Image.registered_extensions().values()]

@@ -1,0 +1,54 @@
+"""Decodes pictures of any mode and size into arrays that a dense network can take."""
+
+import io
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image
+
+# A dense network cannot take large or ragged images, so those are resized.
+_MAX_SIDE = 64
+RESIZED = (32, 32)
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+
+
+def must_resize(sides: Iterable[int | None]) -> bool:
+    """Whether pictures with these sides, None if one varies, become `RESIZED`."""
+    return any(side is None or side > _MAX_SIDE for side in sides)
+
+
+def is_grey(image: Image.Image) -> bool:
+    return image.mode != "P" and Image.getmodebase(image.mode) == "L"
+
+
+def decode(content: bytes, channels: int) -> np.ndarray:
+    """`[height, width, channels]`, in uint16 if the file has 16 bits and otherwise in uint8."""
+    image = Image.open(io.BytesIO(content))
+    if image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B"):
+        # Pillow keeps the high byte of 16-bit colours. Told the wrong order, it keeps the low one.
+        low = Image.open(io.BytesIO(content))
+        low.tile = [tile._replace(args=f"{low.mode};16L") for tile in low.tile]
+        if channels >= 3:
+            return planes(image, channels).astype(np.uint16) * 256 + planes(low, channels)
+    return planes(image, channels)
+
+
+def planes(image: Image.Image, channels: int) -> np.ndarray:
+    """Looks up a palette, and adds or drops colour and alpha. Pillow would clip 16-bit grey."""
+    if image.mode.startswith("I"):
+        grey = np.asarray(image).clip(0, 2**16 - 1).astype(np.uint16)
+        alpha = [np.full_like(grey, 2**16 - 1)] * (channels % 2 == 0)
+        return np.stack([grey] * (channels - len(alpha)) + alpha, axis=-1)
+    if image.mode == "P" and image.has_transparency_data:
+        image = image.convert("RGBA")
+    return np.atleast_3d(np.asarray(image.convert(_MODES[channels])))
+
+
+def resized(image: np.ndarray, sides: tuple[int, int] = RESIZED) -> np.ndarray:
+    """Stretches `[height, width, channels]` to other sides, in float32."""
+    if image.shape[:2] == sides:
+        return image.astype(np.float32)
+    height, width = sides
+    channels = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(image, -1, 0))
+    stretched = (plane.resize((width, height), Image.Resampling.BILINEAR) for plane in channels)
+    return np.dstack([np.asarray(plane) for plane in stretched])

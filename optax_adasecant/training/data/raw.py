@@ -1,0 +1,88 @@
+"""Data as the readers hand it over: unscaled and unsplit, but not too large to hold."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from optax_adasecant.training.choices import SplitName
+from optax_adasecant.training.errors import TrainingError
+from optax_adasecant.training.memory import check_memory
+
+# Training holds the whole set in memory as float32, and this many values take 8 GiB.
+MAX_VALUES = 2**31
+_VALUES_AT_ONCE = 2**18
+_SAMPLE_ROWS = 4096
+
+SPLIT_SPELLINGS: dict[SplitName, tuple[str, ...]] = {
+    "train": ("train", "training"),
+    "valid": ("val", "valid", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+
+
+class RawSplit(NamedTuple):
+    """Rows in any shape and dtype, and what to call them in an error."""
+
+    inputs: Any
+    """A NumPy array, or an Arrow table if the columns have names."""
+    labels: Any
+    """A NumPy array, masked where a row has no label, or None if no row has one."""
+    source: str
+    files: list[str] | None = None
+    """The file that each row came from."""
+
+
+class RawData(NamedTuple):
+    """The splits that a source provides. Training holds out from `train` those that it lacks."""
+
+    train: RawSplit | None = None
+    valid: RawSplit | None = None
+    test: RawSplit | None = None
+    labels_are_classes: bool = False
+    """Whether the source says so, as it does by giving each a folder."""
+
+    def splits(self) -> dict[str, RawSplit | None]:
+        return {"train": self.train, "valid": self.valid, "test": self.test}
+
+
+def find_splits(names: Iterable[str]) -> dict[SplitName, str]:
+    """Which of these names, of folders for example, stands for which split."""
+    by_spelling = {name.lower(): name for name in names}
+    return {
+        split: by_spelling[spelling]
+        for split, spellings in SPLIT_SPELLINGS.items()
+        for spelling in reversed(spellings)
+        if spelling in by_spelling
+    }
+
+
+def check_size(shape: Sequence[int], source: object, itemsize: int, held: int = 0) -> int:
+    """Refuses an array from its declared shape, before any of it is read.
+
+    Returns the bytes that it will take together with those already `held`.
+    """
+    if min(shape, default=1) < 1:
+        raise TrainingError(f"{source} has shape {tuple(shape)}, so no values")
+    if math.prod(shape) > MAX_VALUES:
+        raise TrainingError(
+            f"{source} claims {' × '.join(map(str, shape))} values, "
+            f"more than the limit of {MAX_VALUES:,}"
+        )
+    # As read and as split, and in float32 on the host and on the device.
+    held += math.prod(shape) * (2 * itemsize + 8)
+    check_memory(held, source, "use fewer rows")
+    return held
+
+
+def chunks(rows: np.ndarray) -> Iterator[slice]:
+    """Runs of rows short enough for arithmetic on them to stay in the cache."""
+    step = max(1, _VALUES_AT_ONCE // rows.shape[1])
+    return (slice(start, start + step) for start in range(0, len(rows), step))
+
+
+def sample(rows: int) -> np.ndarray:
+    """Enough row numbers for a statistic, always the same ones, in random order."""
+    # The legacy generator's stream never changes.
+    return np.random.RandomState(0).permutation(rows)[:_SAMPLE_ROWS]

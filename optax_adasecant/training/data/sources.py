@@ -1,0 +1,143 @@
+"""Finds the reader for what `--dataset` and `--data-dir` name."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from optax_adasecant.training.data import downloads, folders, idx, npz, tables, tfds
+from optax_adasecant.training.data.encoding import Encoding
+from optax_adasecant.training.data.raw import RawData, RawSplit
+from optax_adasecant.training.errors import TrainingError, listed
+from optax_adasecant.training.paths import local_path
+
+_logger = logging.getLogger(__name__)
+
+Kind = Literal["digits", "arrays", "table", "pictures", "named"]
+_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq")
+
+
+def kind_of(name: str | None, data_dir: str | Path | None = None) -> Kind:
+    """What `name` is. A name that TensorFlow Datasets knows comes before a folder of that name."""
+    if name is None:
+        return "digits" if data_dir is None else "named"
+    if name == "digits":
+        return "digits"
+    path = local_path(name)
+    suffix = Path(name).suffix.lower()
+    if suffix in (".npz", ".npy"):
+        return "arrays"
+    if suffix in _TABLE_SUFFIXES:
+        return "table"
+    if name in downloads.NAMES or tfds.is_prepared(name, _tfds_root(data_dir)):
+        return "named"
+    is_there = path.is_dir() or (path.is_file() and folders.is_picture(name))
+    return "pictures" if is_there else "named"
+
+
+def absolute(name: str | None, data_dir: str | None) -> str | None:
+    """Spells out a name that is a path, so that it means the same later and elsewhere."""
+    if name is None:
+        return None
+    if kind_of(name, data_dir) in ("digits", "named"):
+        if data_dir is None and Path(name).is_dir():
+            _logger.warning("%s is a data set's name; for the folder, write ./%s", name, name)
+        return name
+    # A link's own name says what kind of file it is, where its target's may not.
+    path = Path(name).expanduser()
+    return os.fspath(local_path(path) if path.is_dir() else local_path(path.parent) / path.name)
+
+
+def read(
+    name: str | Path | None,
+    data_dir: str | Path | None = None,
+    label_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    like: Encoding | None = None,
+) -> RawData:
+    """Reads any source, with or without labels; for a trained network, `like` its own data."""
+    name = None if name is None else os.fspath(name)
+    kind = kind_of(name, data_dir)
+    if data_dir is not None and kind != "named":
+        raise TrainingError(f"--data-dir does not apply to --dataset {name}")
+    if kind == "digits":
+        return _read_digits()
+    if kind == "named":
+        return _read_named(name, data_dir)
+    path = Path(name or "").expanduser()
+    if kind == "arrays":
+        return npz.read_arrays(path)
+    if kind == "table":
+        expected = [column.name for column in (like and like.columns) or []]
+        return RawData(tables.read_table(path, label_column, ignore_columns, expected))
+    if idx.is_idx_folder(path):
+        return idx.read_idx_folder(path)
+    return folders.read_pictures(path, like and like.shape)
+
+
+def read_labelled(
+    name: str | Path | None,
+    data_dir: str | Path | None = None,
+    label_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+    like: Encoding | None = None,
+) -> RawData:
+    """Reads a source to train on. A held-out split with no labels counts as absent."""
+    name = None if name is None else os.fspath(name)
+    if (label_column or ignore_columns) and kind_of(name, data_dir) != "table":
+        raise TrainingError(
+            "--label-column and --ignore-columns are for a CSV, TSV or Parquet file"
+        )
+    raw = read(name, data_dir, label_column, ignore_columns, like)
+    if raw.train is None:
+        raise TrainingError(f"{name} has no training split")
+    if raw.train.labels is None:
+        raise TrainingError(_no_labels(raw.train, label_column))
+
+    def if_labelled(split: RawSplit | None) -> RawSplit | None:
+        if split is not None and split.labels is None:
+            _logger.warning("%s: not used, for want of labels", split.source)
+            return None
+        return split
+
+    return raw._replace(valid=if_labelled(raw.valid), test=if_labelled(raw.test))
+
+
+def _no_labels(split: RawSplit, label_column: str | None) -> str:
+    if split.files is not None:
+        return f"{split.source} needs a subfolder of pictures for each class"
+    if isinstance(split.inputs, np.ndarray):
+        return f"{split.source}: there are no labels, such as y or y_train"
+    cause = f"has no column {label_column!r}" if label_column else "needs --label-column"
+    return f"{split.source} {cause}; its first row has {listed(split.inputs.column_names, 30)}"
+
+
+def _read_named(name: str | None, data_dir: str | Path | None) -> RawData:
+    root = _tfds_root(data_dir)
+    if name is not None and tfds.is_prepared(name, root):
+        return tfds.read_prepared(name, root)
+    if data_dir is not None:
+        return idx.read_idx_folder(root)
+    if name in downloads.NAMES:
+        return idx.read_idx_files(downloads.download(name, root))
+    raise TrainingError(
+        f"unknown data set {name!r}: it is not digits, mnist, fashion_mnist, a folder, or a .csv, "
+        f".tsv, .parquet or .npz file, and TensorFlow Datasets has not prepared it in {root}"
+    )
+
+
+def _tfds_root(data_dir: str | Path | None) -> Path:
+    return local_path(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
+
+
+def _read_digits() -> RawData:
+    from sklearn.datasets import load_digits  # Slow to import, and needed nowhere else.
+
+    inputs, labels = map(np.asarray, load_digits(return_X_y=True))
+    # The file has no test split of its own. The legacy generator's stream never changes.
+    order = np.random.RandomState(0).permutation(len(labels))
+    images = inputs[order].reshape(-1, 8, 8)
+    return RawData(RawSplit(images, labels[order], "scikit-learn's digits"))
