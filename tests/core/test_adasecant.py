@@ -7,8 +7,8 @@ import optax
 import pytest
 
 from optax_adasecant import adasecant, diagnostics, scale_by_adasecant
-from tests.core import reference
-from tests.core.support import assert_same_move, draw, follow, gradients, start
+from tests.core.reference_published import Adasecant
+from tests.core.support import assert_same_move, draw, follow, gradients, start, stepper
 
 OPTIONS = [
     {},
@@ -31,7 +31,7 @@ OPTIONS = [
 def test_every_step_matches_the_reference(options, float64):
     random = np.random.default_rng(0)
     theta, curvature = random.normal(size=(5, 3)), random.uniform(0.5, 5, (5, 3))
-    optimizer, slow = adasecant(**options), reference.Adasecant(theta.shape, **options)
+    optimizer, slow = adasecant(**options), Adasecant(theta.shape, **options)
 
     @jax.jit
     def update(grad, state, theta):
@@ -54,6 +54,34 @@ def test_first_update_by_hand():
     np.testing.assert_allclose(delta, [-1.48324e-3, 1.48324e-3], rtol=1e-5)
     # E[g] = 0.05g and E[g²] = 0.05g², so g lies 4.4 deviations out, and τ starts afresh.
     np.testing.assert_allclose(diagnostics(state).tau, 2.2)
+
+
+def test_three_updates_by_hand():
+    """One element with gradients 2, 1 and 0.5, and ε = 1. Each sample has the weight 1/2.2.
+
+    step                           1          2          3
+    α = g − g_prev                 2         −1         −0.5
+    E[g]                           0.1        0.145      0.16275
+    E[α²]                   Eq 16  1.818182   1.446281   0.902517
+    γ = √(N/D)              Eq 12  0          1.052632   1.168728
+    g̃                       Eq 7   2          0.561538   0.318256
+    √((E[Δ²]+1)/(E[α²]+1))  Eq 15  0.595683   0.688997   0.765722
+    −E[αΔ]/(E[α²]+1)        Eq 15  0          0.221369   0.096463
+    √Σg̃²                    Eq 19  2          2.077336   2.101574
+    Δ                             −0.595683  −0.246087  −0.130567
+    τ'                      Eq 17  (outlier)  2.2        1.916890
+    then N                         0.018182   1.574020
+         D                         0.016409   1.152348
+         E[Δ]                     −0.270765  −0.259548
+         E[Δ²]                     0.161290   0.115503
+         E[αΔ]                    −0.541530  −0.183522
+    """
+    optimizer = adasecant(eps=1, block_normalization=False)
+    state = optimizer.init(0.0)
+    for grad, expected in (2.0, -0.595683), (1.0, -0.246087), (0.5, -0.130567):
+        delta, state = optimizer.update(grad, state)
+        assert delta == pytest.approx(expected, rel=2e-5)
+    assert diagnostics(state).tau == pytest.approx(1.916890, rel=2e-5)
 
 
 def test_scale_by_adasecant_keeps_the_sign_and_is_the_alias_without_its_rate():
@@ -105,3 +133,11 @@ def test_weight_decay_takes_a_fixed_share_of_each_weight():
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         adasecant(**options)
+
+
+def test_the_state_is_updated_in_place():
+    params, optimizer = jax.ShapeDtypeStruct((48, 40), np.float32), adasecant()
+    carry = params, jax.eval_shape(optimizer.init, params)
+    program = jax.jit(stepper(optimizer), donate_argnums=0).lower(carry, params).compile().as_text()
+    assert "f32[48,40]{1,0} fusion(" in program
+    assert "f32[48,40]{1,0} copy(" not in program

@@ -1,15 +1,12 @@
 """The published rule on one array. Equation numbers are those of arXiv:1412.7419."""
 
-import functools
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
 from optax_adasecant._src.blocks.numerics import blend, ratio, root
-from optax_adasecant._src.blocks.ordering import after
 
 GRADIENT_DECAY = 0.95
 MAX_STEP_SIZE = 25.0
@@ -81,7 +78,6 @@ def is_outlier(x: Array, mean: Array, mean_sq: Array) -> Array:
     return (x - mean) ** 2 > OUTLIER_DEVIATIONS**2 * jnp.maximum(mean_sq - mean**2, 0)
 
 
-@functools.partial(jax.jit, static_argnames="centered")  # traced once for each shape
 def advance(
     grad: Array,
     alpha: Array | None,
@@ -89,24 +85,25 @@ def advance(
     gamma_cap: ArrayLike,
     eps: ArrayLike,
     centered: bool,
+    share: Array,
 ) -> tuple[Array, Statistics]:
     """Returns Δ and the new statistics, from a normalised gradient.
 
     A stage runs if `old` holds its statistics. `alpha` defaults to the gradient's change.
-    `after` changes no value: it has each old array read before it is overwritten.
+    `share` is how much this step counts in the averages: 1, or 0 to leave them as they are.
     """
-    weight = after(grad, jnp.ones_like(grad)) / old.tau
+    weight, gradient_weight = share / old.tau, share * (1 - GRADIENT_DECAY)
 
-    def track(mean: Array | None, sample: Array, weight: ArrayLike = weight) -> Any:
+    def track(mean: Array | None, sample: Array, weight: Array = weight) -> Any:
         """Eq 16."""
         return None if mean is None else blend(mean, sample, weight)
 
     change: Array = grad if old.last_grad is None else grad - old.last_grad
     alpha = change if alpha is None else alpha
     new = old._replace(
-        last_grad=None if old.last_grad is None else after(change, grad),
-        mean_grad=track(old.mean_grad, grad, 1 - GRADIENT_DECAY),
-        mean_grad_sq=track(old.mean_grad_sq, grad**2, 1 - GRADIENT_DECAY),
+        last_grad=None if old.last_grad is None else grad,
+        mean_grad=track(old.mean_grad, grad, gradient_weight),
+        mean_grad_sq=track(old.mean_grad_sq, grad**2, gradient_weight),
         mean_alpha=track(old.mean_alpha, alpha),
         mean_alpha_sq=track(old.mean_alpha_sq, alpha**2),
     )
@@ -116,7 +113,7 @@ def advance(
         surprised = is_outlier(grad, new.mean_grad, new.mean_grad_sq)
         surprised |= is_outlier(alpha, new.mean_alpha, new.mean_alpha_sq)
         tau = jnp.where(surprised, FRESH_MEMORY, tau)
-    new = new._replace(tau=after(weight, jnp.clip(tau, *MEMORY_RANGE)))
+    new = new._replace(tau=jnp.clip(tau, *MEMORY_RANGE))
 
     direction = grad
     if old.gamma_top is not None:
@@ -124,11 +121,10 @@ def advance(
         direction = reduce_variance(grad, new.mean_grad, gamma)
         top, bottom = mixing_evidence(grad, change, new.mean_grad)
         new = new._replace(
-            gamma_top=after(direction, track(old.gamma_top, top)),
-            gamma_bottom=after(direction, track(old.gamma_bottom, bottom)),
+            gamma_top=track(old.gamma_top, top), gamma_bottom=track(old.gamma_bottom, bottom)
         )
 
-    delta = -secant_step_size(new, eps, centered) * after(new.tau, direction)
+    delta = -secant_step_size(new, eps, centered) * direction
     if old.adagrad_sum is not None:
         new = new._replace(adagrad_sum=old.adagrad_sum + direction**2)
         delta = delta / adagrad_divisor(new.adagrad_sum)

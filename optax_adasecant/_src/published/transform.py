@@ -1,6 +1,5 @@
 """Adasecant as published, as an Optax transformation."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,11 +11,12 @@ from jax.typing import ArrayLike
 
 from optax_adasecant._src.blocks.checks import check_range, check_rate_and_decay, require_params
 from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
-from optax_adasecant._src.blocks.numerics import blend_rms, ratio, unbiased_weight
+from optax_adasecant._src.blocks.numerics import unbiased_weight
 from optax_adasecant._src.blocks.ordering import Queue
 from optax_adasecant._src.blocks.rounding import without_lost_steps
 from optax_adasecant._src.blocks.trainable import on_trainable_leaves
-from optax_adasecant._src.published.rule import FRESH_MEMORY, Statistics, advance
+from optax_adasecant._src.published.leaf import Leaf, Numbers, update_leaf
+from optax_adasecant._src.published.rule import FRESH_MEMORY, Statistics
 
 
 class AdasecantSettings(NamedTuple):
@@ -131,28 +131,25 @@ def scale_by_adasecant(
         if exact_curvature:
             alphas = blocks.leaves(_curvature_along(state.statistics.last_delta, obj_fn, params))
 
-        grad_rms, sizes = None, [jnp.ones([], grad.dtype) for grad in grads]
-        if block_normalization:
-            sizes = blocks.map(Layout.rms, grads)
-            if norm_decay is not None:
-                weight = unbiased_weight(norm_decay, count.astype(blocks.dtype))
-                grad_rms = blend_rms(state.grad_rms, blocks.pack(sizes), weight)
-                sizes = blocks.unpack(grad_rms)
+        running: list[Any] = [None] * len(grads)
+        norm_weight = None
+        if norm_decay is not None:
+            running = blocks.unpack(state.grad_rms)
+            norm_weight = unbiased_weight(norm_decay, count.astype(blocks.dtype))
+        numbers = Numbers(settings.last_gamma_cap, settings.last_eps, norm_weight)
+        queue, one = Queue(), jnp.ones([], blocks.dtype)
 
-        queue = Queue()
+        def step(layout: Layout, leaf: Leaf) -> tuple[Array, Any, Statistics]:
+            turn = queue.wait(leaf.grad, one)
+            result = update_leaf(
+                layout, leaf, numbers, turn, normalize=block_normalization, centered=centered
+            )
+            queue.done(result[-1].mean_alpha_delta)
+            return result
 
-        def step(layout: Layout, grad: Array, alpha: Any, size: Array, old: Statistics) -> Any:
-            size = queue.wait(grad, size)
-            count = layout.block_size if block_normalization else 1
-            grad = _normalize(grad, size, count)
-            alpha = None if alpha is None else _normalize(alpha, size, count)
-            cap, guard = (x.astype(grad.dtype) for x in settings[:2])
-            delta, new = advance(grad, alpha, old, cap, guard, centered)
-            queue.done(new.mean_alpha_delta)
-            return -delta, new
-
-        results = blocks.map(step, grads, alphas, sizes, per_leaf(state.statistics))
-        steps, rows = zip(*results, strict=True)
+        leaves = list(map(Leaf, grads, alphas, running, per_leaf(state.statistics)))
+        steps, sizes, rows = zip(*blocks.map(step, leaves), strict=True)
+        grad_rms = None if norm_decay is None else blocks.pack(sizes)
         columns = zip(*rows, strict=True)
         statistics = Statistics(
             *(None if column[0] is None else blocks.treedef.unflatten(column) for column in columns)
@@ -223,11 +220,6 @@ def per_leaf(statistics: Statistics) -> list[Statistics]:
     absent = [None] * len(jax.tree.leaves(statistics.tau))
     columns = (jax.tree.leaves(field) or absent for field in statistics)
     return [Statistics(*row) for row in zip(*columns, strict=True)]
-
-
-def _normalize(x: Array, grad_rms: Array, count: int) -> Array:
-    """Divides by the norm of `count` elements, which is never formed because it may overflow."""
-    return x * ratio(jnp.full_like(grad_rms, 1 / math.sqrt(max(count, 1))), grad_rms)
 
 
 def _curvature_along(
