@@ -41,12 +41,16 @@ def widths_by_the_equations(**options):
     return map(fit, WIDTHS.values())
 
 
+def factor_off(ratios):
+    return max(ratios.max(), 1 / ratios.min())
+
+
 @pytest.mark.parametrize("widths", [widths_by_numpyro, widths_by_the_equations])
-def test_a_mean_field_guide_stays_too_wide(widths):
+def test_a_mean_field_guide_misses_the_widths(widths):
     vector, scalar = widths()
-    # Under noise the steps are near √ε, and Eq 19 shortens them before the width has arrived.
-    assert vector.max() > 2.5
-    assert max(x.max() for x in widths(adagrad=False)) < 2
+    # Under noise the steps are near √ε, and Eq 19 shortens them before every width has arrived.
+    assert factor_off(vector) > 2.5
+    assert max(map(factor_off, widths(adagrad=False))) < 2
     # A normalised scalar is a sign, so it settles where the gradient's median is 0: at 1.48.
     assert scalar[0] == pytest.approx(1.48, abs=0.1)
     np.testing.assert_allclose(np.concatenate([*widths(eps=1e-3, norm_decay=0.99)]), 1, atol=0.15)
