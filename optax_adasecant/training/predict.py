@@ -44,8 +44,9 @@ class Classifier:
           ValueError: If the rows have the wrong shape, columns or values.
         """
         try:
-            is_named = self.encoding.columns is not None and hasattr(inputs, "columns")
-            rows = tables.from_frame(inputs) if is_named else np.asarray(inputs)
+            names = [column.name for column in self.encoding.columns or []]
+            is_named = names and hasattr(inputs, "columns")
+            rows = tables.from_frame(inputs, names) if is_named else np.asarray(inputs)
             return self.probabilities_of(rows, "the inputs")
         except TrainingError as error:
             raise ValueError(str(error)) from None

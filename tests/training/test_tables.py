@@ -1,4 +1,5 @@
 import csv
+import re
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,11 @@ SAME_TABLE = {
     "euros": written(
         weights_as(lambda w: f"{w:,.2f} €".translate({44: ".", 46: ","})), sep=";", decimal=","
     ),
+    "a label column in capitals": CLEAN.replace("kind", "KIND"),
+    "a separate accent": CLEAN.replace("é", "e\u0301", 1),
+    "one category in capitals": CLEAN.replace("black", "BLACK", 1),
+    "a no-break space": CLEAN.replace("red, ", "red,\xa0", 1),
+    "a minus at the end": re.sub(r"-([\d.]+)", r"\1-", CLEAN),
     "a row with no label": CLEAN + "sum,,,,,12\n",
 }
 
@@ -94,6 +100,7 @@ def test_parquet_reads_as_csv_does(load):
     stored.index = [7] * 120
     data, clean = load(stored, "table.parquet"), load(frame)
     assert (data.fingerprint(), data.encoding) == (clean.fingerprint(), clean.encoding)
+    assert load(written(frame, date_format="%Y/%m/%d %H:%M")).fingerprint() == clean.fingerprint()
     assert data.train.inputs[0, -1] == pd.Timestamp("2020-01-01").timestamp()
 
 
@@ -141,7 +148,8 @@ WHOLE = FRAME[["kind"]].assign(weight=[987, 1234, 2500] * 40)
         (HEADER, "no rows"),
         ("".join(LINES), "no column 'kind'"),
         ("1,2,0\n3,4,1\n", "no header"),
-        (CLEAN.replace("kind", "Kind"), "no column 'kind'; its first row has 'weight', 'Kind'"),
+        (CLEAN.replace("kind", "sort"), "no column 'kind'; its first row has 'weight', 'sort'"),
+        (CLEAN.replace("cat", "Cat.", 1), "'Cat.' and 'cat' look like one class"),
         (CLEAN.replace("age", "speed"), "several columns are called 'speed'"),
         (CLEAN + "1,cat\n", "Expected 6 columns, got 2: 1,cat"),
         (CLEAN + "heavy,cat,1,black,True,0\n", "'weight' should hold numbers.*'heavy'"),

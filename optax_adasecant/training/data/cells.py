@@ -97,15 +97,17 @@ def _refuse_ambiguous(text: Any, subject: str) -> None:
 
 def _numbers(text: Any, mark: str, subject: str, *, required: bool) -> np.ndarray | None:
     """The column's numbers, its ISO dates as seconds, or None if it is text."""
-    with contextlib.suppress(pa.ArrowInvalid):  # The usual case, many times faster.
-        if mark == ".":
-            return _floats(text)
-        if not _contains(text, "."):
-            return _floats(pc.replace_substring(text, ",", "."))
+    # The usual cases are many times faster, if tried on one cell first: a cast is slow to fail.
+    filled = tidy(text, _MISSING_NUMBER)
+    if filled.null_count < len(filled) and (mark == "." or not _contains(filled, ".")):
+        plain = filled if mark == "." else pc.replace_substring(filled, ",", ".")
+        with contextlib.suppress(pa.ArrowInvalid):
+            _floats(plain[:_VOTERS].drop_null()[:1])
+            return _floats(plain)
     for zone in (None, "UTC"):
         with contextlib.suppress(pa.ArrowInvalid):
-            text[:1].cast(pa.timestamp("ns", zone))  # A cast is slow to fail in every row.
-            return _floats(text.cast(pa.timestamp("ns", zone)).cast(pa.int64())) / 1e9
+            _seconds(text.drop_null()[:1], zone)
+            return _seconds(text, zone)
 
     encoded = text.combine_chunks().dictionary_encode()
     distinct = encoded.dictionary
@@ -124,6 +126,11 @@ def _numbers(text: Any, mark: str, subject: str, *, required: bool) -> np.ndarra
     return None
 
 
+def _seconds(dates: Any, zone: str | None) -> np.ndarray:
+    times = pc.replace_substring(dates, "/", "-").cast(pa.timestamp("ns", zone))
+    return _floats(times.cast(pa.int64())) / 1e9
+
+
 def _written_numbers(text: Any, mark: str) -> Any:
     """Reads numbers as spreadsheets show them, such as $1,200, 5% and TRUE; null for others."""
     bare = _bare(text)
@@ -136,8 +143,9 @@ def _written_numbers(text: Any, mark: str) -> Any:
 
 
 def _bare(text: Any) -> Any:
+    """Without units and spaces, and with an accountant's (5) or 5- as -5."""
     plain = pc.replace_substring_regex(pc.utf8_lower(text), _ORNAMENTS, "")
-    return pc.replace_substring_regex(plain, r"^−(.*)$|^\((.*)\)$", r"-\1\2")
+    return pc.replace_substring_regex(plain, r"^−(.*)$|^\((.*)\)$|^(.*\d)-$", r"-\1\2\3")
 
 
 def _contains(text: Any, character: str) -> bool:

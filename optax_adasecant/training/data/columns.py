@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from optax_adasecant.training.data.cells import parse, pc
 from optax_adasecant.training.data.raw import check_size
+from optax_adasecant.training.data.spelling import respelt
 from optax_adasecant.training.errors import TrainingError, listed
 
 _logger = logging.getLogger(__name__)
@@ -107,18 +108,29 @@ def _identifies_rows(name: str, values: np.ndarray) -> bool:
 def _fit_text(name: str, values: Any) -> Column | str:
     """The column, or the reason to leave it out."""
     counts = pc.value_counts(values)
+    first = list(filter(None, counts.field("values")[:_MIN_ROWS_TO_JUDGE].to_pylist()))
+    if not first:
+        return "it is empty"
+    if all(map(_LOCAL_DATE.fullmatch, first)):
+        return f"{first[0]!r} may start with the day or the month; write it like 2024-01-31"
     counts = counts.filter(pc.greater(counts.field("counts"), 1)).to_pylist()
     commonest = sorted(counts, key=lambda entry: (-entry["counts"], entry["values"]))
     categories = sorted(entry["values"] for entry in commonest[:MAX_CATEGORIES])
     if not any(categories):
         return "no value in it occurs twice"
-    if all(_LOCAL_DATE.fullmatch(text) for text in categories if text):
-        return f"{categories[-1]!r} may start with the day or the month; write it like 2024-01-31"
     return Column(name, categories)
 
 
 def _unknown(values: Any, categories: list[str]) -> list[str]:
-    return sorted(set(pc.unique(values).to_pylist()) - {"", *categories})
+    return sorted(set(respelt(pc.unique(values).to_pylist(), categories)) - {"", *categories})
+
+
+def _category_indices(values: Any, categories: list[str]) -> np.ndarray:
+    """Each cell's place among the categories, or -1."""
+    encoded = values.combine_chunks().dictionary_encode()
+    places = {category: at for at, category in enumerate(categories)}
+    found = [places.get(text, -1) for text in respelt(encoded.dictionary.to_pylist(), categories)]
+    return np.array(found, int)[encoded.indices.to_numpy()]
 
 
 def _features(parsed: dict[str, Any], columns: Sequence[Column], source: str) -> np.ndarray:
@@ -134,8 +146,7 @@ def _features(parsed: dict[str, Any], columns: Sequence[Column], source: str) ->
             features[start] = np.where(gaps, column.filler, values)
             features[start + 1 : start + column.width] = gaps
         else:
-            found = pc.index_in(values, pa.array(column.categories, pa.large_string()))
-            indices = found.fill_null(-1).to_numpy()
+            indices = _category_indices(values, column.categories)
             features[start + indices[indices >= 0], np.flatnonzero(indices >= 0)] = 1
         start += column.width
     return features.T

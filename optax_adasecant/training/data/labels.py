@@ -1,11 +1,13 @@
 """Reads labels however they were saved, and refuses those that are not classes."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from optax_adasecant.training.data.spelling import folded
 from optax_adasecant.training.errors import TrainingError
 
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
@@ -24,7 +26,9 @@ def from_text(texts: Sequence[str], missing: Collection[str] = ()) -> np.ndarray
     if all(whole or text in gaps for whole, text in zip(wholes, texts, strict=True)):
         numbers = [int(whole[1]) if whole else 0 for whole in wholes]
         return np.ma.array(numbers, np.int64, mask=[not whole for whole in wholes])
-    return np.ma.array(texts, mask=[not text for text in texts])
+    # macOS writes an accent as a character of its own.
+    composed = [unicodedata.normalize("NFC", text) for text in texts]
+    return np.ma.array(composed, mask=[not text for text in texts])
 
 
 def as_vector(given: np.ndarray, rows: int, source: str) -> np.ndarray:
@@ -63,8 +67,16 @@ def one_hot_width(given: np.ndarray, rows: int) -> int | None:
 
 
 def check_are_classes(labels: np.ndarray, source: str) -> None:
-    """Refuses prices, counts and identifiers, which would each become a class of their own."""
+    """Refuses prices, identifiers and slips of typing, which would each become a class."""
     distinct, counts = np.unique(labels, return_counts=True)
+    spellings: dict[str, str] = {}
+    for text in distinct.tolist() if distinct.dtype.kind == "U" else []:
+        # Single letters, as in handwriting, do differ by case.
+        if len(text) > 1 and (other := spellings.setdefault(folded(text), text)) != text:
+            raise TrainingError(
+                f"{source}: the labels {other!r} and {text!r} look like one class; spell them "
+                "alike or, if each is a class, pass --labels-are-classes"
+            )
     if len(distinct) <= _FEW_CLASSES:
         return
     if 2 * len(distinct) > len(labels) or _are_measurements(distinct, counts):
@@ -102,7 +114,9 @@ def _are_measurements(distinct: np.ndarray, counts: np.ndarray) -> bool:
 
 def _spelling(label: object) -> str:
     """What a label keeps from one format to another."""
-    text = str(label)
+    text = folded(str(label))
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
-    return {"false": "0", "true": "1"}.get(text.lower(), text)
+    if len(text) == 1:
+        return str(label)
+    return {"false": "0", "true": "1"}.get(text, text)

@@ -19,6 +19,7 @@ import pyarrow.parquet
 from optax_adasecant.training.data import labels
 from optax_adasecant.training.data.cells import MISSING, pc, tidy
 from optax_adasecant.training.data.raw import RawSplit, check_size
+from optax_adasecant.training.data.spelling import folded, respelt
 from optax_adasecant.training.errors import TrainingError, explained, listed
 from optax_adasecant.training.memory import check_memory
 
@@ -44,12 +45,11 @@ def read_table(
       ignored: Columns to leave out.
       expected: Other columns that the header is known to have.
     """
+    known = [*expected, *ignored, *filter(None, [label_column])]
     with explained(f"cannot read {path}", OSError, ValueError, pa.ArrowException):
-        if path.suffix.lower() in (".parquet", ".pq"):
-            table = _read_parquet(path)
-        else:
-            table = _read_text(path, {*expected, *filter(None, [label_column])})
-        table = _with_tidy_names(table, str(path))
+        is_parquet = path.suffix.lower() in (".parquet", ".pq")
+        table = _read_parquet(path) if is_parquet else _read_text(path, known)
+        table = _with_tidy_names(table, known, str(path))
         if absent := sorted(set(ignored) - set(table.column_names)):
             raise TrainingError(
                 f"{path} has no column {listed(absent)} to ignore; "
@@ -62,15 +62,18 @@ def read_table(
     return RawSplit(table.select(kept), found, str(path))
 
 
-def from_frame(frame: Any) -> pa.Table:
+def from_frame(frame: Any, expected: Collection[str]) -> pa.Table:
     """A pandas or Polars data frame, or an Arrow table."""
     with explained("cannot read the data frame", pa.ArrowException):
-        return _with_tidy_names(pa.table(frame), "the data frame")
+        return _with_tidy_names(pa.table(frame), expected, "the data frame")
 
 
-def _with_tidy_names(table: pa.Table, source: str) -> pa.Table:
-    """Trims the columns' names, and drops columns with none, such as pandas's index."""
+def _with_tidy_names(table: pa.Table, known: Collection[str], source: str) -> pa.Table:
+    """Spells names as they are known, and drops columns with none, such as pandas's index."""
     names = [name.strip() for name in table.column_names]
+    others, unmet = [name for name in names if name not in known], set(known).difference(names)
+    spelling = dict(zip(others, respelt(others, sorted(unmet)), strict=True))
+    names = [spelling.get(name, name) for name in names]
     named = [at for at, name in enumerate(names) if name and not name.startswith("__index_level_")]
     for at, name in enumerate(names[1:], start=1):
         if not name and table.column(at).null_count < table.num_rows:
@@ -137,6 +140,7 @@ def _decoded(path: Path) -> str:
 def _header(head: str, known_names: Collection[str], path: Path) -> tuple[list[str], str, int]:
     """The row with most of the known names, or else the first; its separator; where it ends."""
     lines = list(itertools.islice(io.StringIO(head, newline=""), _HEAD_LINES))
+    wanted = set(map(folded, known_names))
 
     def rows() -> Iterator[tuple[list[str], str, int]]:
         for separator in _SEPARATORS:
@@ -148,7 +152,7 @@ def _header(head: str, known_names: Collection[str], path: Path) -> tuple[list[s
 
     def merit(row: tuple[list[str], str, int]) -> tuple[int, ...]:
         names, _, line = row
-        known, filled = len(set(names).intersection(known_names)), sum(map(bool, names))
+        known, filled = len(wanted.intersection(map(folded, names))), sum(map(bool, names))
         # A title may be the same word as the label column's name, but it stands alone.
         return known, bool(known and filled > 1), -line, filled
 

@@ -1,0 +1,16 @@
+"""Tells when two texts are one word typed in two ways."""
+
+import unicodedata
+from collections.abc import Iterable
+
+
+def folded(text: str) -> str:
+    """Without regard to case, spacing, Unicode's forms or a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
+def respelt(texts: Iterable[str], known: Iterable[str]) -> list[str]:
+    """Each text as `known` spells it, if it is there in any form."""
+    exact = dict.fromkeys(known)
+    loose = {folded(text): text for text in exact}
+    return [text if text in exact else loose.get(folded(text), text) for text in texts]
