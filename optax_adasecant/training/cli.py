@@ -100,9 +100,7 @@ def _command(farewell: str) -> Iterator[None]:
         os.write(2, f"\n{farewell}\n".encode())
         os._exit(128 + signal.SIGINT)
 
-    # Under Orbax and TFDS, these log the faults that they go on to raise, some with tracebacks.
-    for library in ("absl", "asyncio", "urllib3"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
+    _quiet_libraries()
     previous = signal.signal(signal.SIGINT, stop)
     try:
         with warnings.catch_warnings():
@@ -110,3 +108,18 @@ def _command(farewell: str) -> Iterator[None]:
             yield
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def _quiet_libraries() -> None:
+    logging.basicConfig(format="Warning: %(message)s")
+    # Under Orbax and TFDS, these log the faults that they go on to raise, some with tracebacks.
+    for library in ("absl", "asyncio", "urllib3"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    # Never put back, since those writes may end after the command has.
+    sys.unraisablehook = _ignore_late_writes
+
+
+def _ignore_late_writes(unraisable: "sys.UnraisableHookArgs") -> None:
+    """When one write of a checkpoint fails, each of the others finds its event loop gone."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)

@@ -1,6 +1,8 @@
 """The one exception that stands for a fault in the user's input or surroundings."""
 
 import contextlib
+import os
+import re
 from collections.abc import Iterable, Iterator
 
 
@@ -23,7 +25,9 @@ def _summary(error: Exception, context: str) -> str:
     if isinstance(error, OSError) and error.strerror:
         is_named = error.filename is None or str(error.filename) in context
         return error.strerror if is_named else f"{error.strerror}: {error.filename}"
-    # TensorStore appends pages of source locations and specs to its messages.
+    # TensorStore buries the cause among temporary paths, source locations and specs.
+    if code := re.search(r"os_error_code='(\d+)'", str(error)):
+        return os.strerror(int(code[1]))
     text = str(error).partition(" [source locations=")[0].partition(" [tensorstore_spec=")[0]
     return " ".join(text.split()) or type(error).__name__
 

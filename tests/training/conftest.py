@@ -36,6 +36,12 @@ def reuse_compiled_programs(compiled):
     configure(before)
 
 
+@pytest.fixture(autouse=True)
+def keep_the_unraisable_hook(monkeypatch):
+    """The command replaces it for good."""
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
+
+
 @pytest.fixture(scope="session")
 def small(tmp_path_factory):
     """Flags for a small network on small data."""

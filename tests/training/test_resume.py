@@ -4,6 +4,7 @@ import random
 import resource
 import shutil
 import signal
+import sys
 import time
 
 import jax.numpy as jnp
@@ -241,6 +242,20 @@ def test_resume_after_a_failed_write(flags, unbroken, refusal, tmp_path, name):
     obstacle.rmdir()
     run("--out", tmp_path, "--resume")
     assert metrics(tmp_path) == metrics(unbroken)
+
+
+def test_writes_that_outlive_a_failed_save_stay_silent(flags, refusal, tmp_path, monkeypatch):
+    class LateWrite:
+        def __del__(self):
+            raise RuntimeError("Event loop is closed")
+
+    def fail(*_, **__):
+        LateWrite()
+        raise ValueError("RESOURCE_EXHAUSTED: Error writing [os_error_code='28']")
+
+    monkeypatch.setattr("orbax.checkpoint.CheckpointManager.save", fail)
+    monkeypatch.setattr("sys.unraisablehook", sys.__unraisablehook__)
+    assert refusal(*flags, "--out", tmp_path).endswith("checkpoints/1: No space left on device")
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
