@@ -1,6 +1,7 @@
 """What a run is asked to do. These dataclasses are also the command line."""
 
 import dataclasses
+import os
 from typing import Any, Literal
 
 from optax_adasecant.training.choices import Layout, ScalingRule
@@ -75,6 +76,10 @@ class Settings:
     )
 
     def __post_init__(self) -> None:
+        # As they are stored, whether a program gave paths, a list or one name.
+        for name in ("dataset", "data_dir"):
+            if isinstance(value := getattr(self, name), os.PathLike):
+                object.__setattr__(self, name, os.fspath(value))
         names = self.ignore_columns
         object.__setattr__(
             self, "ignore_columns", (names,) if isinstance(names, str) else (*names,)

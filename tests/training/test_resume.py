@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import time
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -122,7 +123,7 @@ def test_a_table_may_change_its_format(flags, tmp_path):
 
 
 def test_a_program_that_names_no_optimizer_resumes_with_the_runs_own(small, copy):
-    dataset = small[0].removeprefix("--dataset=")
+    dataset = Path(small[0].removeprefix("--dataset="))
     settings = Settings(dataset=dataset, depth=1, units=8, pieces=2, batch_size=20, epochs=4)
     assert len(train(settings, copy, resume=True)) == 4
     assert json.loads((copy / "settings.json").read_text())["settings"]["optimizer"] == "adam"

@@ -150,6 +150,7 @@ WHOLE = FRAME[["kind"]].assign(weight=[987, 1234, 2500] * 40)
         ("1,2,0\n3,4,1\n", "no header"),
         (CLEAN.replace("kind", "sort"), "no column 'kind'; its first row has 'weight', 'sort'"),
         (CLEAN.replace("cat", "Cat.", 1), "'Cat.' and 'cat' look like one class"),
+        ("a,b,c\nmean,x,1\nkind,y,2\nmean,z,3\n", "no column 'kind'; its first row has 'a'"),
         (CLEAN.replace("age", "speed"), "several columns are called 'speed'"),
         (CLEAN + "1,cat\n", "Expected 6 columns, got 2: 1,cat"),
         (CLEAN + "heavy,cat,1,black,True,0\n", "'weight' should hold numbers.*'heavy'"),

@@ -158,6 +158,13 @@ def _header(head: str, known_names: Collection[str], path: Path) -> tuple[list[s
 
     if (best := max(rows(), key=merit, default=None)) is None:
         raise TrainingError(f"{path} is empty")
+    if merit(best)[0] == 1:
+        # Below a row that is too full for a title, the one known name was a value, like `y`.
+        fullness = max(3, merit(best)[-1])
+        best = next(
+            (r for r in rows() if r[1] == best[1] and merit(r)[-1] >= fullness and r[2] < best[2]),
+            best,
+        )
     names, separator, line = best
     # pandas calls columns 0, 1, 2 if they have no names, and those do make a header.
     numbers = [name for name in names if labels.NUMBER.fullmatch(name)]
