@@ -117,7 +117,7 @@ def prodigy(plan: Plan) -> optax.GradientTransformation:
     )
 
 
-def schedule_free_kron(plan: Plan, **options: Any) -> optax.GradientTransformation:
+def schedule_free_kron(plan: Plan) -> optax.GradientTransformation:
     """ScheduleFree+ around PSGD's Kronecker direction. `update` needs the loss, as `value`."""
     import rollfast  # Its ScheduleFree+ needs Python 3.12, which the other peers do not.
 
@@ -128,7 +128,7 @@ def schedule_free_kron(plan: Plan, **options: Any) -> optax.GradientTransformati
         weight_decay=plan.weight_decay,
         weight_decay_mask=matrices,
         schedule_free_plus=True,
-        **options,
+        polyak_beta=0.9,  # a little better than its default of 0 on the two workloads tried
     )
 
 

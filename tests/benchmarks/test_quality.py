@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
-from benchmarks.quality import cli, models, report, sweep, workloads
+from benchmarks.quality import cli, gpt2, models, report, sweep, workloads
 from benchmarks.quality.scores import Comparison, Scores
 from benchmarks.quality.task import Rows, Task, Trainer, squared_error
 from benchmarks.results import with_tables
@@ -82,6 +82,16 @@ def test_runs_are_saved_skipped_and_reported(tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(sweep.OPTIMIZERS, "block", changed)
     assert Scores(tmp_path).get("parabola", "block") is None
     assert Scores(tmp_path).get("parabola", "nadamw") is not None
+
+
+def test_fine_tuning_is_reported_over_the_best_adamw(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(gpt2, "fine_tuning", parabola)
+    assert cli.main(["distilgpt2", "--methods", "adamw", f"--results={tmp_path}"]) == 0
+    rows = [line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines()[2:]]
+    ratios = {name: ratio for name, _, ratio in rows}
+    assert ratios["block_adasecant"] == "–"
+    assert float(ratios[gpt2.UNTRAINED]) > float(ratios["AdamW at 3e-05"]) > 1
+    assert ratios["AdamW at 3e-04"] == "1.000"
 
 
 @pytest.mark.parametrize(
