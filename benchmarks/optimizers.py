@@ -141,7 +141,7 @@ def last_iterate(state: Any, params: Any) -> Any:
 
 
 def matrix(plan: Plan) -> optax.GradientTransformation:
-    return optax_adasecant.matrix_adasecant(  # pyright: ignore[reportAttributeAccessIssue]
+    return optax_adasecant.matrix_adasecant(
         weight_decay=plan.weight_decay or None, weight_decay_mask=matrices
     )
 
@@ -150,6 +150,10 @@ def block(plan: Plan, **options: Any) -> optax.GradientTransformation:
     return optax_adasecant.block_adasecant(
         weight_decay=plan.weight_decay or None, weight_decay_mask=matrices, **options
     )
+
+
+def secant_adam(plan: Plan) -> optax.GradientTransformation:
+    return optax_adasecant.secant_step(optax.scale_by_adam())
 
 
 def adasecant(plan: Plan, **options: Any) -> optax.GradientTransformation:
@@ -177,6 +181,7 @@ OPTIMIZERS = {
     "block_low_memory": Optimizer(
         "block_adasecant, low memory", functools.partial(block, low_memory=True)
     ),
+    "secant_adam": Optimizer("secant_step(Adam)", secant_adam),
     "adasecant": Optimizer("adasecant", adasecant),
     "momentum": Optimizer("Momentum", momentum, has_rate=True),
     "adadelta": Optimizer("Adadelta", adadelta),

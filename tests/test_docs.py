@@ -24,9 +24,22 @@ def test_samples_run(page, tmp_path, monkeypatch):
     exec(compile("\n".join(samples(page)), page.name, "exec"), {"__name__": "__main__"})
 
 
-@pytest.mark.parametrize("name", ["adasecant", "block_adasecant", "secant_step", "diagnostics"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "adasecant",
+        "block_adasecant",
+        "matrix_adasecant",
+        "secant_step",
+        "diagnostics",
+        "upgrade_state",
+    ],
+)
 def test_docstring_examples(name):
-    names = vars(optax_adasecant) | {"jnp": jnp, "optax": optax}
+    names = {x: getattr(optax_adasecant, x) for x in optax_adasecant.__all__} | {
+        "jnp": jnp,
+        "optax": optax,
+    }
     example = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, None)
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted and not failed

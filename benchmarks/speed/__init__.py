@@ -1,1 +1,1 @@
-"""What an update costs in time and memory, beside Adam's."""
+"""What our optimizers cost in time and memory, beside their peers."""

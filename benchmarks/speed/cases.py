@@ -11,8 +11,6 @@ from benchmarks.quality.models import Transformer
 from benchmarks.quality.task import cross_entropy
 from optax_adasecant.maxout import MaxoutNetwork
 
-MATRIX = (1024, 1024)
-
 
 class Case(NamedTuple):
     params: Any
@@ -29,9 +27,9 @@ def bare_update(shapes: list[tuple[int, ...]]) -> Case:
     return Case(_normal(shapes, 0), (_normal(shapes, 1), _normal(shapes, 2)), lambda _, g: g)
 
 
-def matrices(count: int) -> Case:
-    """Matrices of 1024², with two vectors each."""
-    return bare_update([MATRIX, MATRIX[:1], MATRIX[:1]] * count)
+def matrices(count: int, side: int = 1024) -> Case:
+    """Square matrices, with two vectors each."""
+    return bare_update([(side, side), (side,), (side,)] * count)
 
 
 def many_leaves(count: int) -> Case:
@@ -60,7 +58,7 @@ def maxout_step() -> Case:
 
 
 def transformer_step() -> Case:
-    """Four layers of width 256, on 32 windows of 128 bytes."""
-    windows = jax.random.randint(jax.random.key(0), (2, 32, 129), 0, 256, jnp.int32)
+    """Four layers of width 256, on 16 windows of 128 bytes."""
+    windows = jax.random.randint(jax.random.key(0), (2, 16, 129), 0, 256, jnp.int32)
     batches = ((x[:, :-1], x[:, 1:]) for x in windows)
     return _training(Transformer(256, 4, 128, nnx.Rngs(0)), batches, Transformer.__call__)

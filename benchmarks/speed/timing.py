@@ -1,23 +1,36 @@
 """Times several optimizers on one case, in turns, so that a busy spell touches all alike."""
 
-import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from benchmarks.results import rounded
 from benchmarks.speed.cases import Case
+from optax_adasecant._src.directions.matrix.direction import MatrixState
+from optax_adasecant._src.directions.matrix.rule import LONGEST_WAIT
 
 
 def _bytes(tree: Any) -> int:
     return sum(x.nbytes for x in jax.tree.leaves(tree))
 
 
-class _Step:
+def _now() -> float:
+    """On a CPU, processor time, which other work on the machine disturbs least."""
+    return time.process_time() if jax.default_backend() == "cpu" else time.perf_counter()
+
+
+def seconds(call: Callable[[], Any]) -> float:
+    start = _now()
+    jax.block_until_ready(call())
+    return _now() - start
+
+
+class Step:
     """A jitted step with donated buffers, as a training loop has it."""
 
     def __init__(self, case: Case, optimizer: optax.GradientTransformation) -> None:
@@ -26,38 +39,62 @@ class _Step:
             updates, state = optimizer.update(case.gradient(params, inputs), state, params)
             return optax.apply_updates(params, updates), state
 
-        self.inputs, self.times = case.inputs, []
-        self.carry = jax.tree.map(jnp.copy, (case.params, optimizer.init(case.params)))
-        start = time.perf_counter()
+        self.inputs, self.steps = case.inputs, 0
+        state = self.settled(optimizer.init(case.params))
+        self.carry = jax.tree.map(jnp.copy, (case.params, state))
+        start = _now()
         self.compiled = jax.jit(step, donate_argnums=0).lower(self.carry, case.inputs[0]).compile()
-        self.compile_seconds = time.perf_counter() - start
+        self.compile_seconds = _now() - start
 
-    def run(self) -> None:
-        inputs = self.inputs[len(self.times) % 2]
-        start = time.perf_counter()
-        self.carry = jax.block_until_ready(self.compiled(self.carry, inputs))
-        self.times.append(time.perf_counter() - start)
+    @staticmethod
+    def settled(state: Any) -> Any:
+        """The state, with the matrix direction's refreshes as they come from step 500 on."""
 
-    def summary(self) -> dict[str, float | None]:
+        def late(x: Any) -> Any:
+            is_matrix = isinstance(x, MatrixState)
+            return x._replace(steps=x.steps + 500, next_refresh=x.steps + 502) if is_matrix else x
+
+        return jax.tree.map(late, state, is_leaf=lambda x: isinstance(x, MatrixState))
+
+    def run(self) -> Any:
+        self.carry = self.compiled(self.carry, self.inputs[self.steps % 2])
+        self.steps += 1
+        return self.carry
+
+    def sizes(self) -> dict[str, float | None]:
         params, state = self.carry
         memory: Any = self.compiled.memory_analysis()
-        figures = {
-            "parameters": sum(x.size for x in jax.tree.leaves(params)),
-            "seconds": statistics.median(self.times[1:]),
-            "compile_seconds": self.compile_seconds,
-            "state_arrays": _bytes(state) / _bytes(params),
-            "temporary_arrays": memory.temp_size_in_bytes / _bytes(params),
+        return {
+            "state_arrays": rounded(_bytes(state) / _bytes(params)),
+            "temporary_arrays": rounded(memory.temp_size_in_bytes / _bytes(params)),
         }
-        return {name: rounded(value) for name, value in figures.items()}
+
+
+def usual_seconds(times: list[float], refreshes: bool) -> float:
+    """The median call after the first. A `Step` refreshes in its third, and that is shared out."""
+    median = float(np.median(times[1:]))
+    return median + (times[2] - median) / LONGEST_WAIT if refreshes else median
+
+
+def in_turns(calls: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            times[name] += seconds(call), seconds(call)
+    return times
 
 
 def compare(
     case: Case, optimizers: Mapping[str, optax.GradientTransformation], rounds: int
 ) -> dict[str, dict[str, float | None]]:
-    """Each optimizer's median step time, its time to trace and compile, and its memory."""
-    steps = {name: _Step(case, optimizer) for name, optimizer in optimizers.items()}
-    for _ in range(rounds):
-        for step in steps.values():
-            step.run()
-            step.run()
-    return {name: step.summary() for name, step in steps.items()}
+    """Each optimizer's time for a step, its time to trace and compile, and its memory."""
+    steps = {name: Step(case, optimizer) for name, optimizer in optimizers.items()}
+    times = in_turns({name: step.run for name, step in steps.items()}, rounds)
+    return {
+        name: {
+            "seconds": rounded(usual_seconds(times[name], refreshes=name == "matrix")),
+            "compile_seconds": rounded(step.compile_seconds),
+            **step.sizes(),
+        }
+        for name, step in steps.items()
+    }

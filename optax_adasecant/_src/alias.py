@@ -7,11 +7,53 @@ import optax
 from jax.typing import ArrayLike
 
 from optax_adasecant._src.blocks.layout import StackedAxes
-from optax_adasecant._src.directions.calibrated import calibrated
-from optax_adasecant._src.directions.elementwise import scale_by_moments
+from optax_adasecant._src.blocks.signatures import injectable
+from optax_adasecant._src.directions.calibrated import Calibrated
+from optax_adasecant._src.directions.elementwise import Elementwise
+from optax_adasecant._src.directions.matrix.direction import Matrix
+from optax_adasecant._src.directions.orthogonal import Orthogonal
 from optax_adasecant._src.step_size.transform import follow_chords
 
 
+@injectable
+def matrix_adasecant(
+    learning_rate: optax.ScalarOrSchedule = 1.0,
+    *,
+    weight_decay: optax.ScalarOrSchedule | None = None,
+    weight_decay_mask: Any | Callable[[optax.Params], Any] = None,
+    max_step: ArrayLike | None = None,
+    stacked_axes: StackedAxes = None,
+) -> optax.GradientTransformationExtraArgs:
+    """Whitens each array's gradient on both sides, and finds each array's step size.
+
+    The direction is L^(-1/2)·G·R^(-1/2), averaged over a few steps, where L and R are the
+    covariances of the gradient's rows and columns. It needs no schedule, step count or loss value,
+    and no labels for embeddings, heads or vectors. `update` needs `params`.
+
+    Args:
+        learning_rate: A multiplier on the steps that the rule proposes, or a schedule of them.
+        weight_decay: Decoupled decay, multiplied by the step size that each block has found, as
+            AdamW's is by its rate. AdamW's values carry over.
+        weight_decay_mask: A tree of booleans, or a function that returns one: True to decay.
+        max_step: If set, no element moves further than this in one update.
+        stacked_axes: The axes along which arrays stack several layers, each a block of its own.
+
+    Example:
+        >>> optimizer = matrix_adasecant()
+        >>> params = jnp.array([[1.0, 2.0], [3.0, 4.0]])
+        >>> updates, state = optimizer.update(2 * params, optimizer.init(params), params)
+        >>> bool(jnp.all(optax.apply_updates(params, updates) < params))
+        True
+
+    References:
+        The direction follows SOAP (arXiv:2409.11321) and KL-Shampoo (arXiv:2509.03378).
+    """
+    return follow_chords(
+        Matrix(), learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
+    )
+
+
+@injectable
 def block_adasecant(
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,
@@ -28,15 +70,11 @@ def block_adasecant(
     to evaluate. `update` needs `params`.
 
     Args:
-        learning_rate: A multiplier on the steps that the rule proposes, or a schedule of them.
-        weight_decay: Decoupled decay, multiplied by the step size that each block has found, as
-            AdamW's is by its rate. AdamW's values carry over.
-        weight_decay_mask: A tree of booleans, or a function that returns one: True to decay.
-        max_step: If set, no element moves further than this in one update.
         orthogonalize: Orthogonalise the direction of every matrix, as Muon does. A tree of
             booleans, or a function that returns one, picks some of them.
         low_memory: Keep 7 bytes of state for each parameter in place of 12.
-        stacked_axes: The axes along which arrays stack several layers, each a block of its own.
+
+    The other arguments are those of `matrix_adasecant`.
 
     Example:
         >>> optimizer = block_adasecant()
@@ -45,12 +83,15 @@ def block_adasecant(
         >>> bool(jnp.all(optax.apply_updates(params, updates) < params))
         True
     """
-    direction = scale_by_moments(orthogonalize, low_memory, stacked_axes)
+    direction = (
+        Elementwise(low_memory) if orthogonalize is False else Orthogonal(low_memory, orthogonalize)
+    )
     return follow_chords(
         direction, learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
     )
 
 
+@injectable
 def secant_step(
     direction: optax.GradientTransformation,
     learning_rate: optax.ScalarOrSchedule = 1.0,
@@ -67,7 +108,7 @@ def secant_step(
             `optax.lion(1e-4, weight_decay=0)` does the same. It sees each block's gradient divided
             by its running size, so clipping belongs before this wrapper and not inside it.
 
-    The other arguments are those of `block_adasecant`.
+    The other arguments are those of `matrix_adasecant`.
 
     Example:
         >>> optimizer = secant_step(optax.scale_by_lion())
@@ -78,7 +119,7 @@ def secant_step(
     """
     if not isinstance(direction, optax.GradientTransformation):
         raise TypeError(f"direction must be an optax.GradientTransformation, got {direction!r}")
-    direction = calibrated(optax.with_extra_args_support(direction), stacked_axes)
+    calibrated = Calibrated(optax.with_extra_args_support(direction))
     return follow_chords(
-        direction, learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
+        calibrated, learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
     )

@@ -1,4 +1,7 @@
-"""Slow, literal float64 versions of both rules on one array, written from the manual."""
+"""A slow, literal float64 version of our rules on one array, written from the manual.
+
+Nothing comes between its steps and the parameters, so it has no gain, lag or jump.
+"""
 
 import numpy as np
 
@@ -7,70 +10,8 @@ def divide(top, bottom):
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0)
 
 
-class Adasecant:
-    def __init__(
-        self,
-        shape,
-        gamma_cap=1.8,
-        variance_reduction_start=0,
-        eps=1e-6,
-        norm_decay=None,
-        centered=False,
-        exact_curvature=False,
-        block_normalization=True,
-        variance_reduction=True,
-        outlier_detection=True,
-        adagrad=True,
-    ):
-        vars(self).update(locals())
-        names = ["g", "g2", "a", "a2", "d", "d2", "ad", "N", "D"]
-        self.E = {name: np.zeros(shape) for name in names}
-        self.g_prev, self.delta_prev, self.S = np.zeros((3, *shape))
-        self.tau, self.norm_sq, self.t = np.full(shape, 2.2), 0.0, 0
-
-    def track(self, name, x):
-        self.E[name] = self.E[name] + (x - self.E[name]) / self.tau
-
-    def step(self, grad, hessian_product=None):
-        E = self.E
-        self.t += 1
-        norm = np.linalg.norm(grad) if self.block_normalization else 1.0
-        if self.norm_decay is not None:
-            self.norm_sq = self.norm_decay * self.norm_sq + (1 - self.norm_decay) * norm**2
-            norm = np.sqrt(self.norm_sq / (1 - self.norm_decay**self.t))
-        g = divide(grad, norm)
-        difference = g - self.g_prev
-        alpha = divide(hessian_product, norm) if self.exact_curvature else difference
-
-        E["g"] = 0.95 * E["g"] + 0.05 * g
-        E["g2"] = 0.95 * E["g2"] + 0.05 * g**2
-        self.track("a", alpha)
-        self.track("a2", alpha**2)
-
-        gamma = np.minimum(np.sqrt(divide(E["N"], E["D"])), self.gamma_cap)
-        if not self.variance_reduction or self.t <= self.variance_reduction_start:
-            gamma = 0
-        self.track("N", (difference * (self.g_prev - E["g"])) ** 2)
-        self.track("D", ((g - E["g"]) * (self.g_prev - E["g"])) ** 2)
-        mixed = (g + gamma * E["g"]) / (1 + gamma)
-
-        cross = E["ad"] - E["a"] * E["d"] if self.centered else E["ad"]
-        eta = np.sqrt((E["d2"] + self.eps) / (E["a2"] + self.eps)) - cross / (E["a2"] + self.eps)
-        self.S = self.S + mixed**2
-        delta = -np.clip(eta, 0, 25) * mixed
-        if self.adagrad:
-            delta = delta / np.maximum(1, np.sqrt(self.S))
-
-        tau = (1 - E["d"] ** 2 / (E["d2"] + 1e-7)) * self.tau + 1
-        if self.outlier_detection:
-            for x, mean, mean_sq in ((g, E["g"], E["g2"]), (alpha, E["a"], E["a2"])):
-                tau[np.abs(x - mean) > 2 * np.sqrt(np.maximum(mean_sq - mean**2, 0))] = 2.2
-
-        self.track("d", delta)
-        self.track("d2", delta**2)
-        self.track("ad", alpha * delta)
-        self.tau, self.g_prev, self.delta_prev = np.clip(tau, 1.5, 1e8), g, delta
-        return delta
+def average(old, sample, memory):
+    return old + (sample - old) / memory
 
 
 def newton_schulz(x):
@@ -81,52 +22,107 @@ def newton_schulz(x):
     return x
 
 
-class BlockAdasecant:
-    def __init__(self, theta, weight_decay=0.0, max_step=np.inf, orthogonalize=False):
-        self.weight_decay, self.max_step = weight_decay, max_step
-        self.matrix = orthogonalize and theta.ndim == 2
-        self.anchor, self.m, self.v = theta.copy(), 0, 0
-        self.t = self.scale_sq = self.slope_sq = self.trend = self.peak = 0
-        self.typical = min(theta.size**-0.25, 0.16)
-        size = np.sqrt(np.mean(theta**2))
-        self.r = 0.004 * min(size, self.typical) if size else 1e-6
-        self.bound = set()  # which limits a run has met, so that tests can check their coverage
+class Elementwise:
+    def __init__(self, theta, orthogonalize=False):
+        self.matrix, self.m, self.v = orthogonalize and theta.ndim == 2, 0, 0
 
-    def direction(self, g, t):
-        self.m = self.m + (g - self.m) * (0.2 if self.matrix else 1 / 3)
-        self.v = self.v + (g**2 - self.v) / min(1 + t / 6, 1000)
+    def __call__(self, g, t):
+        self.m = average(self.m, g, 5 if self.matrix else 3)
+        self.v = average(self.v, g**2, min(1 + t / 4, 1000))
         u = self.m / (np.sqrt(self.v) + 1e-12)
         if not self.matrix:
             return u
         even = newton_schulz(u)
         return 0.8 * even * np.mean(np.abs(u)) / np.mean(np.abs(even))
 
-    def adapt(self, slope, size, t):
-        self.slope_sq += (slope**2 - self.slope_sq) / np.clip(t, 1, 100)
-        z = np.clip(divide(slope, np.sqrt(self.slope_sq)), -2, 2)
-        self.trend += 0.05 * (z - self.trend)
-        decay = (1 + t / 50) ** -0.9
+
+class Whitened:
+    """For vectors, and matrices that are short enough not to be cut."""
+
+    def __init__(self, theta):
+        self.shape = np.atleast_2d(theta).shape
+        self.P, self.C = ([np.eye(n) for n in self.shape] for _ in range(2))
+        self.v, self.m, self.k, self.step, self.due = [0, 0], 0, 1, 0, 0
+
+    def __call__(self, g, t):
+        w = self.P[0] @ g.reshape(self.shape) @ self.P[1]
+        self.v = [average(self.v[i], np.mean(w**2, 1 - i), min(1 + t / 3, 1000)) for i in (0, 1)]
+        self.m = average(self.m, w.reshape(g.shape), 2)
+        a, b = (v / v.mean() for v in self.v)
+        variance = self.v[0].mean() * np.outer(a + 1e-6, b + 1e-6).reshape(g.shape)
+        u = self.m / np.sqrt(variance) * ((t + 50) / (t + 50 * min(self.k, 32) ** 0.7)) ** 0.9
+        if g.ndim == 2:
+            self.learn(w / np.sqrt(b + 1e-3), w.T / np.sqrt(a + 1e-3), t=t)
+        return u
+
+    def learn(self, *sides, t):
+        for i, x in enumerate(sides):
+            sample = x @ x.T / np.mean(np.sum(x**2, 1))
+            self.C[i] = average(self.C[i], sample, 4 + t / 14)
+            if len(x) == min(self.shape):
+                k = np.trace(sample @ sample) / len(x) - len(x) / max(self.shape)
+                self.k = average(self.k, max(k, 1), min(1 + t / 6, 100))
+            if self.step >= self.due:
+                back = np.linalg.inv(self.P[i])
+                values, basis = np.linalg.eigh(
+                    back @ (self.C[i] + 1e-5 * len(x) * np.eye(len(x))) @ back
+                )
+                values = np.maximum(values / values.mean(), 1.5e-3)
+                self.P[i], self.C[i] = basis @ np.diag(values**-0.5) @ basis.T, np.eye(len(x))
+        if self.step >= self.due:
+            self.due = self.step + min(1 + self.step // 10, 50)
+        self.step += 1
+
+
+class SecantStep:
+    def __init__(self, theta, direction, weight_decay=0.0, max_step=np.inf):
+        self.direction, self.weight_decay, self.max_step = direction, weight_decay, max_step
+        self.anchor, self.slope_sq = theta.copy(), np.zeros(2)
+        self.t = self.scale_sq = self.trend = self.coherence = self.peak = 0
+        self.typical = min(theta.size**-0.25, 0.16)
+        size = np.sqrt(np.mean(theta**2))
+        self.r = max(0.006 * min(size, self.typical), 1e-3 * size) if size else 1e-4
+        self.unit = size or 1e-3
+        self.met = set()  # what a run has met with, so that tests can check their coverage
+
+    def adapt(self, slopes, size, t):
+        self.slope_sq = average(self.slope_sq, slopes**2, np.clip(t, 1, 100))
+        z, short_z = np.clip(divide(slopes, np.sqrt(self.slope_sq)), -2, 2)
+        self.trend, self.coherence = (
+            average(self.trend, z, 20),
+            average(self.coherence, short_z, 20),
+        )
+        decay = (1 + t / 70) ** -0.9
         if self.trend > 0:
             self.peak = max(self.peak, self.r / decay)
-        ceiling = 0.3 * self.typical * decay
-        floor, cap = min(0.75 * self.peak * decay, ceiling), 0.75 * max(size, 0.03) * decay
-        r = self.r * np.exp(0.075 * (1 + t / 100) ** -0.35 * (z + 0.5 * (self.r < ceiling)))
-        met = {"floor": r < floor, "ceiling": r > ceiling, "cap": r > cap}
-        self.bound |= {name for name in met if met[name]}
+        most = max(self.unit, self.typical) * np.exp(0.3 * max(self.coherence - 0.6, 0))
+        self.unit = max(self.unit, size if t < 100 else min(size, most))
+        ceiling = 0.23 * self.typical * max(self.unit, 1) * decay
+        floor, cap = min(0.75 * self.peak * decay, ceiling), 0.75 * self.unit * decay
+        push = 0.4 if self.r < ceiling else min(self.coherence - 0.1, 0)
+        r = self.r * np.exp(0.075 * (1 + t / 100) ** -0.35 * (z + push))
+        evidence = max(self.coherence + self.trend / 2 - 0.45, 0)
+        renewed = t if t < 100 else 100 + (t - 100) * np.exp(-0.3 * evidence)
+        met = {
+            "floor": r < floor,
+            "ceiling": r > ceiling,
+            "cap": r > cap,
+            "renewal": renewed < t - 1,
+        }
+        self.met |= {name for name in met if met[name]}
         self.r = min(max(r, floor), cap, self.max_step)
+        return renewed
 
     def step(self, grad, theta):
         t, size, chord = self.t, np.sqrt(np.mean(theta**2)), theta - self.anchor
-        self.t += 1
-        self.scale_sq += (np.mean(np.abs(grad)) ** 2 - self.scale_sq) / min(
-            1 + max(t - 1, 0) / 3, 1000
-        )
+        self.scale_sq = average(self.scale_sq, np.mean(np.abs(grad)) ** 2, min(1 + t / 3, 1000))
         g = grad / np.sqrt(self.scale_sq)
-        u = self.direction(g, t)
-        self.adapt(-np.sum(g * chord), size, t)
+        renewed = self.adapt(np.array([-np.sum(g * chord), np.sum(g * self.direction.m)]), size, t)
+        u, self.t = self.direction(g, t), renewed + 1
 
-        gamma, tau = 5 * t / (t + 500) * np.clip(1 + self.trend, 0, 2), 2 + t / 2.5
-        emphasis = 1 + t / (t + 230) * (np.minimum(divide(np.abs(theta), size), 4) - 0.8)
-        self.anchor = self.anchor + (1 + gamma) / tau * chord
+        gamma, tau = 6 * t / (t + 600) * np.clip(1 + self.trend, 0, 2), 2 + t / 2.5
+        emphasis = 1 + 0.7 * t / (t + 400) * (np.minimum(divide(np.abs(theta), size), 4) - 0.8)
+        chord = chord * (renewed + 1) / (t + 1)
+        self.anchor = theta - chord + (1 + gamma) / tau * chord
         delta = gamma / tau * chord - self.r * (emphasis * u + self.weight_decay * theta)
         return np.clip(delta, -self.max_step, self.max_step)

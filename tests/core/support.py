@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from optax_adasecant import adasecant, block_adasecant, secant_step
+from optax_adasecant import adasecant, block_adasecant, matrix_adasecant, secant_step
+from optax_adasecant._src.blocks.signatures import injectable
 
 
+@injectable
 def around_adam(learning_rate=1.0, *, weight_decay=None, weight_decay_mask=None, stacked_axes=None):
     return secant_step(
         optax.scale_by_adam(eps_root=1e-16),  # or Adam itself has no derivative at 0
@@ -21,13 +23,19 @@ def around_adam(learning_rate=1.0, *, weight_decay=None, weight_decay_mask=None,
     )
 
 
-DEFAULTS = {"adasecant": adasecant, "block_adasecant": block_adasecant}
+# One line here puts an optimizer through every test that takes `make`.
+DEFAULTS = {
+    "adasecant": adasecant,
+    "block_adasecant": block_adasecant,
+    "matrix_adasecant": matrix_adasecant,
+}
 OPTIMIZERS = DEFAULTS | {
     "orthogonal_low_memory": functools.partial(
         block_adasecant, orthogonalize=True, low_memory=True
     ),
     "secant_step": around_adam,
 }
+ELEMENTWISE = ("adasecant", "block_adasecant")
 STEPS = 8
 
 

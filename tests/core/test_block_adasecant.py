@@ -1,4 +1,4 @@
-"""Our extension, against a literal version of it, and its options."""
+"""Our extension with the elementwise direction, its options, and the wrapper."""
 
 import jax
 import jax.numpy as jnp
@@ -6,33 +6,9 @@ import numpy as np
 import optax
 import pytest
 
-from optax_adasecant import block_adasecant, diagnostics, secant_step
+from optax_adasecant import block_adasecant, secant_step
 from optax_adasecant._src.blocks import compact
-from tests.core import reference
 from tests.core.support import assert_same_move, descend, draw, follow, gradients, start
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"weight_decay": 0.1}, {"max_step": 2e-3}, {"orthogonalize": True}], ids=str
-)
-def test_every_step_matches_the_reference(options, float64):
-    random = np.random.default_rng(0)
-    params = [0.1 * random.normal(size=(6, 9)), np.zeros(5), 1e-3 * random.normal(size=4)]
-    targets, noises = (1.0, 3.0, 0.0), (2.0, 0.01, 1.0)
-    optimizer = block_adasecant(**options)
-    slow = [reference.BlockAdasecant(theta, **options) for theta in params]
-    state, update = optimizer.init(params), jax.jit(optimizer.update)
-    for _ in range(400):
-        problems = zip(params, targets, noises, strict=True)
-        grads = [x - target + noise * random.normal(size=x.shape) for x, target, noise in problems]
-        expected = [rule.step(*pair) for rule, *pair in zip(slow, grads, params, strict=True)]
-        deltas, state = update(grads, state, params)
-        for delta, wanted in zip(deltas, expected, strict=True):
-            np.testing.assert_allclose(delta, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
-        params = [x + delta for x, delta in zip(params, expected, strict=True)]
-    np.testing.assert_allclose(diagnostics(state).step_size, [rule.r for rule in slow], 1e-5)
-    if not options:
-        assert set().union(*(rule.bound for rule in slow)) == {"floor", "ceiling", "cap"}
 
 
 @pytest.mark.parametrize(
@@ -64,6 +40,17 @@ def test_orthogonalize_evens_out_the_matrices_that_a_mask_picks():
     grad = jnp.ones((6, 6)) - 2 * jnp.eye(6)[::-1] * (jnp.arange(6) > 0)
     updates, _ = optimizer.update(dict.fromkeys(params, grad), optimizer.init(params), params)
     assert np.linalg.cond(updates["picked"]) < 2 < 4 < np.linalg.cond(updates["plain"])
+
+
+def test_orthogonalize_reads_an_attention_kernel_as_features_by_heads():
+    optimizer, flat = block_adasecant(orthogonalize=True), draw((12, 12)) / 4
+    ends = [
+        follow(optimizer, flat.reshape(shape), gradients(flat).reshape(-1, *shape))[0].reshape(
+            12, 12
+        )
+        for shape in ((12, 12), (12, 3, 4), (3, 4, 12))
+    ]
+    assert_same_move(ends[1:], ends[:1] * 2, [flat] * 2)
 
 
 def test_weights_may_be_loaded_after_init():

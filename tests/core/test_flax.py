@@ -6,7 +6,7 @@ import pytest
 from jax.sharding import AxisType, PartitionSpec
 
 from optax_adasecant import diagnostics
-from tests.core.support import STEPS, assert_same_move, at, gradients, plain_run, start
+from tests.core.support import STEPS, assert_same_move, at, follow, gradients, plain_run, start
 
 nnx = pytest.importorskip("flax.nnx")
 train_state = pytest.importorskip("flax.training.train_state")
@@ -35,6 +35,12 @@ def test_nnx_optimizer(make):
     assert_same_move(train(model, optimizer), plain_run(make)[0], start())
     found = jax.tree.leaves(diagnostics(optimizer.opt_state))
     np.testing.assert_allclose(found, jax.tree.leaves(diagnostics(plain_run(make)[1])), 1e-3)
+
+
+def test_a_plain_dictionary_names_the_stacked_axes_of_a_module(make):
+    model, optimizer = Model(), make(stacked_axes={"w": 0, "b": None})
+    end = train(model, nnx.Optimizer(model, optimizer, wrt=nnx.Param))
+    assert_same_move(end, follow(optimizer, start(), gradients(start()))[0], start())
 
 
 def test_nnx_sharding_metadata(make):

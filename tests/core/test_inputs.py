@@ -174,3 +174,9 @@ def test_stacked_layers_are_separate_blocks(make, axis):
     assert_same_move(list(jnp.moveaxis(end["stack"], axis, 0)), apart, layers, 0.01)
     found = diagnostics(state, stacked_axes=axes).step_size["stack"]
     np.testing.assert_allclose(found, diagnostics(apart_state).step_size, rtol=1e-2)
+
+
+def test_a_gradient_of_another_shape_is_refused(make):
+    optimizer = make()
+    with pytest.raises(AssertionError, match="shapes that init was given"):
+        optimizer.update(start() | {"w": draw((1, 4))}, optimizer.init(start()), start())

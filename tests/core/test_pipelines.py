@@ -1,5 +1,6 @@
 """Every optimizer, inside Optax's wrappers, JAX's transformations and a checkpoint."""
 
+import re
 import subprocess
 import sys
 
@@ -13,6 +14,7 @@ from jax import export
 
 from optax_adasecant import adasecant, block_adasecant, diagnostics
 from tests.core.support import (
+    DEFAULTS,
     STEPS,
     assert_finite,
     assert_same_move,
@@ -99,7 +101,8 @@ def test_grad_through_updates_is_finite_even_at_zeros(make):
 
     derivatives = jax.grad(outcome, (0, 1, 2))(1.0, start(), grads)
     assert_finite(derivatives)
-    assert derivatives[0] < 0
+    slope = (outcome(1.01, start(), grads) - outcome(0.99, start(), grads)) / 0.02
+    np.testing.assert_allclose(derivatives[0], slope, rtol=0.05)
 
 
 def test_eval_shape_and_tree_utilities(make):
@@ -113,11 +116,14 @@ def test_eval_shape_and_tree_utilities(make):
         {"b": "b", "w": "w"},
         transform_non_params=lambda _: "other",
     )
-    for name, array in zip(jax.tree.leaves(named), jax.tree.leaves(state), strict=True):
-        assert array.shape in ([(), (2,)] if name == "other" else [start()[name].shape])
+    found = list(zip(jax.tree.leaves(named), jax.tree.leaves(state), strict=True))
+    for name, array in found:
+        assert array.ndim <= 1 if name == "other" else array.shape == start()[name].shape
+    names = [name for name, _ in found]
+    assert names.count("b") == names.count("w") >= 2
 
 
-@pytest.mark.parametrize("make", [adasecant, block_adasecant])
+@pytest.mark.parametrize("make", DEFAULTS.values())
 def test_count_is_found(make):
     assert optax.tree.get(plain_run(make)[1], "count") == STEPS
 
@@ -128,7 +134,8 @@ def test_lowers_for_accelerators(make, platform):
     lower = export.export(jax.jit(stepper(optimizer)), platforms=[platform])
     module = lower((start(), optimizer.init(start())), start()).mlir_module()
     assert "stablehlo.sqrt" in module
-    assert "custom_call" not in module
+    # A decomposition is the platform's own. A call back to Python or to the CPU's LAPACK is not.
+    assert not re.search(r"custom_call @\w*(callback|lapack)", module)
 
 
 def test_a_restored_state_continues_exactly(make, tmp_path):
@@ -159,6 +166,17 @@ def test_large_leaves_take_turns_with_the_same_result(make):
     grads[0] *= np.nan
     together, alone = follow(optimizer, params, grads), follow(optimizer, params[1], grads[1])
     assert_same_move(together[0][1], alone[0], params[1])
+    assert np.isnan(together[0][0]).all()
+
+
+def test_many_leaves_of_one_shape_move_as_each_would_alone(make):
+    shapes = [(12, 5), (5,)] * 6
+    params = [draw(shape, seed) * 2.0**-seed for seed, shape in enumerate(shapes)]
+    grads = [gradients(x, seed=seed) * 3.0**seed for seed, x in enumerate(params)]
+    decayed = [i != 4 for i in range(12)]
+    together, _ = follow(make(weight_decay=0.1, weight_decay_mask=decayed), params, grads)
+    few, _ = follow(make(weight_decay=0.1, weight_decay_mask=decayed[3:7]), params[3:7], grads[3:7])
+    assert_same_move(together[3:7], few, params[3:7])
 
 
 @pytest.mark.skipif(jax.__version_info__ < (0, 10), reason="older XLA stores a product to sum it")
@@ -171,5 +189,6 @@ def test_temporaries_stay_under_two_arrays(make):
 
 
 def test_importing_the_core_loads_no_extras():
-    code = "import sys, optax_adasecant; print({'flax', 'orbax', 'sklearn'} & set(sys.modules))"
+    code = "import sys; from optax_adasecant import *; "
+    code += "print({'flax', 'orbax', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -9,7 +9,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from tests.core.support import (
-    DEFAULTS,
+    ELEMENTWISE,
     OPTIMIZERS,
     assert_same_move,
     at,
@@ -19,11 +19,23 @@ from tests.core.support import (
     stepper,
 )
 
-SPECS = {"bias": P(), "rows": P("x", None), "both": P("x", "y"), "stack": P("x", None, "y")}
-SHAPES = {"bias": (80,), "rows": (80, 72), "both": (72, 80), "stack": (2, 72, 72)}
+SPECS = {
+    "bias": P(),
+    "large": P("x", "y"),
+    "rows": P("x", None),
+    "both": P("x", "y"),
+    "stack": P("x", None, "y"),
+}
+SHAPES = {
+    "bias": (80,),
+    "large": (384, 352),
+    "rows": (80, 72),
+    "both": (72, 80),
+    "stack": (2, 72, 72),
+}
 STACKED = dict.fromkeys(SHAPES) | {"stack": 0}
-# A few numbers for each of the five blocks, and less than any shard's row or column.
-MOST_EXCHANGED = 30
+# A few numbers for each of the six blocks, and less than any shard's row or column.
+MOST_EXCHANGED = 36
 COLLECTIVE = r"= (.*?) (?:all-\w+|all-to-all|reduce-scatter|collective-\w+)(?:-start)?\("
 
 
@@ -49,9 +61,9 @@ def test_sharded_updates(name, axis_type):
     assert_same_move(carry[0], expected, origin, 0.02)
     for leaf, shape in SHAPES.items():
         arrays = [x for x in jax.tree.leaves(carry[1]) if x.shape == shape]
-        assert len(arrays) >= 3
+        assert len(arrays) >= 2
         assert all(x.sharding.is_equivalent_to(shardings[leaf], x.ndim) for x in arrays)
-    if name in DEFAULTS:
+    if name in ELEMENTWISE:
         shapes = re.findall(r"\[([\d,]*)\]", " ".join(re.findall(COLLECTIVE, program)))
         sizes = [math.prod(map(int, re.findall(r"\d+", shape))) for shape in shapes]
         assert 0 < max(sizes) <= MOST_EXCHANGED

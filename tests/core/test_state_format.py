@@ -5,13 +5,19 @@ import jax.numpy as jnp
 import optax
 import pytest
 
-from optax_adasecant import adasecant, block_adasecant, secant_step
+from optax_adasecant import adasecant, block_adasecant, matrix_adasecant, secant_step
 
 CHORD = """
     count:int32[] anchor:float32[3]
     blocks.age:float32[1] blocks.grad_scale:float32[1] blocks.slope_rms:float32[1]
     blocks.trend:float32[1] blocks.step_size:float32[1] blocks.peak:float32[1]
+    blocks.short_slope_rms:float32[1] blocks.coherence:float32[1] blocks.unit:float32[1]
 """
+WATCHED = """
+    steps position size asked stride mean_moved mean_asked moved_rms asked_rms
+    last_moved last_asked moved_jitter asked_jitter
+"""
+WATCH = " ".join(f"watch.{x}:float32[1]" for x in WATCHED.split()) + " births:int32[1]"
 STATISTICS = """
     last_grad mean_grad mean_grad_sq mean_alpha mean_alpha_sq mean_delta mean_delta_sq
     mean_alpha_delta gamma_top gamma_bottom adagrad_sum tau
@@ -20,17 +26,26 @@ LAYOUTS = [
     (
         block_adasecant(),
         f"""{CHORD} inner_state.steps:int32[]
-        inner_state.mean:float32[3] inner_state.mean_sq:float32[3]""",
+        inner_state.mean:float32[3] inner_state.mean_sq:float32[3] {WATCH}""",
     ),
     (
         block_adasecant(low_memory=True),
         f"""{CHORD} inner_state.steps:int32[]
-        inner_state.mean:int8[3] inner_state.mean_sq:bfloat16[3]""",
+        inner_state.mean:int8[3] inner_state.mean_sq:bfloat16[3] {WATCH}""",
     ),
     (
         secant_step(optax.identity()),
         f"""{CHORD} inner_state.steps_seen:float32[1]
-        inner_state.direction_size:float32[1] inner_state.agreement:float32[1]""",
+        inner_state.direction_size:float32[1] inner_state.agreement:float32[1]
+        inner_state.last_direction:bfloat16[3] {WATCH}""",
+    ),
+    (
+        matrix_adasecant(),
+        f"""{CHORD} inner_state.steps:int32[] inner_state.next_refresh:int32[]
+        inner_state.mean:float32[3] inner_state.rows.mean_sq:float32[2]
+        inner_state.rows.root:float32[1] inner_state.rows.spread:float32[1]
+        inner_state.columns.mean_sq:float32[4] inner_state.columns.root:float32[1]
+        inner_state.columns.spread:float32[1] inner_state.concentration:float32[1] {WATCH}""",
     ),
     (
         adasecant(),

@@ -1,8 +1,10 @@
 """Errors that name a bad argument."""
 
 import math
+import warnings
 from typing import Any
 
+import jax
 import numpy as np
 import optax
 from jax.core import Tracer
@@ -26,6 +28,30 @@ def check_rate_and_decay(learning_rate: optax.ScalarOrSchedule, weight_decay: An
         raise ValueError("learning_rate must be a number or a schedule, got None")
     check_range("learning_rate", learning_rate)
     check_range("weight_decay", weight_decay)
+
+
+def warn_if_a_rate(learning_rate: optax.ScalarOrSchedule) -> None:
+    """Tells of a `learning_rate` that never rises above 0.01, and so was meant for Adam."""
+    if isinstance(learning_rate, jax.Array):
+        return  # `inject_hyperparams` passes each step's value of a schedule, warm-up included
+    peak = float(_peak(learning_rate))
+    if 0 < peak <= 0.0101:
+        warnings.warn(
+            f"learning_rate peaks at {peak:.2g}, so training will crawl. It multiplies a step size "
+            "that the optimizer finds itself: leave it out, or give a schedule that peaks at 1",
+            stacklevel=5,
+        )
+
+
+def _peak(schedule: optax.ScalarOrSchedule) -> Any:
+    if not callable(schedule):
+        return np.max(schedule)
+    counts = np.unique(np.geomspace(1, 1e7, 300).astype(np.int32)) - 1
+    try:
+        with jax.ensure_compile_time_eval():
+            return np.nanmax(jax.vmap(schedule)(counts))
+    except TypeError:  # it depends on a traced value, or cannot be traced at all
+        return 0
 
 
 def require_params(params: optax.Params | None, needed_by: str) -> optax.Params:

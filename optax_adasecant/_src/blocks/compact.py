@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 UNITS = 32  # of a byte in 1.0, so that it spans ±4
+NOT_A_NUMBER = -128  # so that a bad gradient still shows in the update
 GOLDEN = 0x9E3779B9  # 2³²/φ: its multiples fill the range more evenly than random draws do
 
 
@@ -23,11 +24,11 @@ def to_bfloat16(x: Array, step: Array) -> Array:
 
 def to_byte(x: Array, step: Array) -> Array:
     units = jnp.floor(x * UNITS + _threshold(step).astype(x.dtype) / 2**16)
-    return jnp.clip(units, -127, 127).astype(jnp.int8)
+    return jnp.where(jnp.isnan(x), NOT_A_NUMBER, jnp.clip(units, -127, 127)).astype(jnp.int8)
 
 
 def from_byte(units: Array, dtype: Any) -> Array:
-    return units.astype(dtype) / UNITS
+    return jnp.where(units == NOT_A_NUMBER, jnp.nan, units.astype(dtype) / UNITS)
 
 
 def _threshold(step: Array) -> Array:

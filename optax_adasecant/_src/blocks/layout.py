@@ -10,13 +10,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.sharding import PartitionSpec
 
 from optax_adasecant._src.blocks.numerics import ratio, root
+
+_MISMATCH = "The gradients and params must have the shapes that init was given."
 
 StackedAxes = Any | Callable[[Any], Any]
 """The axes that index layers: an int, a tuple of ints or None; a tree of those, which may be a
@@ -47,10 +49,9 @@ class Layout:
     def block_size(self) -> int:
         return math.prod(self.shape[axis] for axis in self.inner)
 
-    @property
-    def is_matrix(self) -> bool:
-        """Whether a block has several rows and columns; its last axis indexes the columns."""
-        return bool(self.inner) and 1 < self.shape[self.inner[-1]] < self.block_size
+    def along(self, axis: int, vector: Any) -> Any:
+        """A vector, shaped to broadcast along one axis."""
+        return vector.reshape([-1 if i == axis else 1 for i in range(len(self.shape))])
 
     def sum(self, x: Array) -> Array:
         """Each block's sum, shaped to broadcast against `x`."""
@@ -97,20 +98,14 @@ class Blocks:
         """A per-block vector of zeros. It is never empty, as Orbax cannot save that."""
         return jnp.zeros(max(self.count, 1), self.dtype)
 
-    def sizes(self) -> Array:
-        """A per-block vector of element counts, in which an empty block counts as 1."""
-        sizes = [max(layout.block_size, 1) for layout in self.layouts]
-        layers = [math.prod(layout.stack_shape) for layout in self.layouts]
-        return jnp.asarray(np.repeat(sizes, layers).astype(self.dtype))
-
     def leaves(self, tree: Any) -> list[Array]:
         """The leaves of a tree like this one, in its dtypes."""
-        pairs = zip(self.treedef.flatten_up_to(tree), self.dtypes, strict=True)
-        return [x.astype(dtype) for x, dtype in pairs]
-
-    def flags(self, mask: Any, params: Any) -> list[Any]:
-        """Each leaf's entry in a mask: a prefix of the tree, or a function that returns one."""
-        return _per_leaf(params, mask, "The mask", lambda node: node is None)
+        leaves = self.treedef.flatten_up_to(tree)
+        # Or a gradient of another shape would be broadcast without a word.
+        chex.assert_shape(
+            leaves, [layout.shape for layout in self.layouts], custom_message=_MISMATCH
+        )
+        return [x.astype(dtype) for x, dtype in zip(leaves, self.dtypes, strict=True)]
 
     def map(self, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
         """Calls `function(layout, *values)` for each leaf."""
@@ -131,22 +126,10 @@ class Blocks:
             start = end
         return values
 
-    def deal(self, *vectors: Array) -> list[list[Array]]:
-        """`unpack` for several vectors at once, with a list of values for each leaf.
 
-        A slice would put its offset into the loop that reads it. Gathered by a table of indices,
-        leaves of one shape get the same loop, which XLA compiles once.
-        """
-        table, hands, start = jnp.stack(vectors).ravel(), [], 0
-        for layout, dtype in zip(self.layouts, self.dtypes, strict=True):
-            end = start + math.prod(layout.stack_shape)
-            indices = np.add.outer(self.count * np.arange(len(vectors)), np.arange(start, end))
-            hand = table.at[indices.ravel()].get(
-                mode="promise_in_bounds", wrap_negative_indices=False
-            )
-            hands.append(list(hand.astype(dtype).reshape(len(vectors), *layout.broadcast_shape)))
-            start = end
-        return hands
+def flags(mask: Any, params: Any, name: str) -> list[Any]:
+    """Each leaf's entry in a mask: a prefix of the tree, or a function that returns one."""
+    return _per_leaf(params, mask, name, lambda node: node is None)
 
 
 def resharded(x: Array, spec: PartitionSpec) -> Array:
@@ -166,12 +149,23 @@ def _per_leaf(tree: Any, option: Any, name: str, is_value: Callable[[Any], bool]
     # An Equinox module is callable, but there it is the tree of values itself.
     if callable(option) and jax.tree_util.all_leaves([option]):
         option = option(tree)
-    values, prefix = jax.tree.flatten(option, is_leaf=is_value)
-    try:
-        subtrees = prefix.flatten_up_to(tree)
-    except ValueError as error:
-        raise ValueError(f"{name} is not a prefix of the parameters: {error}") from error
-    return [x for x, sub in zip(values, subtrees, strict=True) for _ in jax.tree.leaves(sub)]
+    if is_value(option) or jax.tree_util.all_leaves([option]):
+        return [option] * len(jax.tree.leaves(tree))
+    # By the keys' names, so that a plain dictionary also serves for an `nnx.State`.
+    values = {_keys(path): x for path, x in jax.tree.leaves_with_path(option, is_leaf=is_value)}
+
+    def value_at(path: Any) -> Any:
+        keys = _keys(path)
+        for depth in range(len(keys) + 1):
+            if keys[:depth] in values:
+                return values[keys[:depth]]
+        raise ValueError(f"{name} is not a prefix of the parameters: it lacks {'.'.join(keys)}")
+
+    return [value_at(path) for path, _ in jax.tree.leaves_with_path(tree)]
+
+
+def _keys(path: Any) -> tuple[str, ...]:
+    return tuple(jax.tree_util.keystr((key,), simple=True) for key in path)
 
 
 def _layout(shape: tuple[int, ...], named: Any) -> Layout:

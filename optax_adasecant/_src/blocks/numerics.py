@@ -8,8 +8,9 @@ from jax.typing import ArrayLike
 
 @jax.custom_jvp
 def ratio(top: Array, bottom: Array) -> Array:
-    """`top / bottom`, and 0 where `bottom` is 0."""
-    return top / jnp.where(bottom == 0, jnp.inf, bottom)
+    """`top / bottom`, and 0 where `bottom` is 0, or subnormal, which only a CPU takes for 0."""
+    vanishes = jnp.abs(bottom) < jnp.finfo(jnp.result_type(bottom)).tiny
+    return top / jnp.where(vanishes, jnp.inf, bottom)
 
 
 @ratio.defjvp

@@ -5,12 +5,17 @@ any array that one loop overwrites while another may still read it, and holds ev
 temporaries together. `lax.optimization_barrier` is no help: it is dropped before that stage.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 # Smaller leaves stay in cache anyway, and gain from running side by side.
 LARGE_LEAF = 2**16
+# Below this, starting a loop costs more than running it.
+TINY_LEAF = 2**12
 
 
 def after(earlier: Array | None, x: Array) -> Array:
@@ -36,3 +41,14 @@ class Queue:
 def _takes_turns(leaf: Array) -> bool:
     on_one_cpu = jax.default_backend() == "cpu" and jax.typeof(leaf).sharding.mesh.empty
     return on_one_cpu and leaf.size >= LARGE_LEAF
+
+
+def computed_once(x: Array) -> Array:
+    """`x`, stored. XLA would otherwise compile its whole making into every loop that reads it."""
+    return jax.lax.cond(jax.lax.optimization_barrier(jnp.array(True)), lambda: x, lambda: -x)
+
+
+def when(due: Array, function: Callable[[Any], Any], value: Any) -> Any:
+    """`function(value)` if it is due. Unlike a `cond`, this is also skipped under `vmap`."""
+    once = lambda carry: (jnp.zeros_like(due), function(carry[1]))  # noqa: E731
+    return jax.lax.while_loop(lambda carry: carry[0], once, (due, value))[1]

@@ -1,16 +1,20 @@
 """Any Optax direction, brought to the sign and scale that the step size expects."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import optax
 from jax import Array
 
-from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
+from optax_adasecant._src.blocks.batches import Batches
+from optax_adasecant._src.blocks.layout import Layout
 from optax_adasecant._src.blocks.numerics import blend, blend_rms, growing_weight, ratio
+from optax_adasecant._src.blocks.ordering import TINY_LEAF
+from optax_adasecant._src.directions.interface import Formula, Inputs, ready
 
-# The mean magnitude of `block_adasecant`'s own direction, for which the rule's bounds are set.
-DIRECTION_SIZE = 0.3
+# A third of the mean magnitude of our own directions: most have a momentum three times as long.
+DIRECTION_SIZE = 0.1
 
 
 class CalibrationState(NamedTuple):
@@ -18,37 +22,48 @@ class CalibrationState(NamedTuple):
     direction_size: Array  # the running size of its direction
     agreement: Array  # the running mean of the sign of ⟨gradient, direction⟩
     direction_state: optax.OptState
+    last_direction: optax.Updates  # in bfloat16, as only a sum over it is needed
 
 
-def calibrated(
-    direction: optax.GradientTransformationExtraArgs, stacked_axes: StackedAxes
-) -> optax.GradientTransformationExtraArgs:
-    """Brings each block of a direction to the gradient's sign and to `DIRECTION_SIZE`."""
+@dataclasses.dataclass(frozen=True)
+class Calibrated:
+    """A `Direction` from a transformation of any scale and sign."""
 
-    def init(params: optax.Params) -> CalibrationState:
-        zeros = Blocks.of(params, stacked_axes).zeros
-        return CalibrationState(zeros(), zeros(), zeros(), direction.init(params))
+    inner: optax.GradientTransformationExtraArgs
+    stack_below: ClassVar[int] = TINY_LEAF
+
+    def init(self, batches: Batches, params: Any) -> CalibrationState:
+        last = optax.tree.zeros_like(params, jnp.bfloat16)
+        zeros = batches.zeros(), batches.zeros(), batches.zeros()
+        return CalibrationState(*zeros, self.inner.init(params), last)
 
     def update(
-        updates: optax.Updates, state: Any, params: optax.Params | None = None, **extra_args: Any
-    ) -> tuple[optax.Updates, CalibrationState]:
-        raw, direction_state = direction.update(
-            updates, state.direction_state, params, **extra_args
+        self, batches: Batches, state: CalibrationState, inputs: Inputs
+    ) -> tuple[list[Formula], CalibrationState]:
+        grads = batches.split(inputs.grads, inputs.params)
+        tree, direction_state = self.inner.update(
+            grads, state.direction_state, inputs.params, **inputs.extra_args
         )
-        blocks = Blocks.of(updates, stacked_axes)
-        grads, raw = blocks.leaves(updates), blocks.leaves(raw)
-        size = blocks.pack(blocks.map(Layout.mean_abs, raw))
-        product = blocks.pack(blocks.map(lambda layout, g, u: layout.sum(g * u), grads, raw))
+        raw = batches.join(optax.tree.cast_like(tree, grads))
+        size = batches.pack(batches.map(Layout.mean_abs, raw))
+        product = batches.pack(
+            batches.map(lambda layout, g, u: layout.sum(g * u), inputs.grads, raw)
+        )
         # Unlike `jnp.sign`, this passes on an infinite gradient that the direction has hidden.
         sign = ratio(product, jnp.abs(product))
 
+        weight = growing_weight(jnp.minimum(state.steps_seen, inputs.ages), 1)
+        direction_size = blend_rms(state.direction_size, size, jnp.where(sign == 0, 0, weight))
         weight = jnp.where(sign == 0, 0, growing_weight(state.steps_seen, 1))
-        direction_size = blend_rms(state.direction_size, size, weight)
         agreement = blend(state.agreement, sign, weight)
         factor = ratio(jnp.where(agreement < 0, -DIRECTION_SIZE, DIRECTION_SIZE), direction_size)
 
-        scaled = blocks.treedef.unflatten(map(jnp.multiply, raw, blocks.unpack(factor)))
+        scaled = [x * own for x, (own,) in zip(raw, batches.deal(factor), strict=True)]
+        last = batches.split([x.astype(jnp.bfloat16) for x in scaled], grads)
         seen = state.steps_seen + jnp.abs(sign)
-        return scaled, CalibrationState(seen, direction_size, agreement, direction_state)
+        return list(map(ready, scaled)), CalibrationState(
+            seen, direction_size, agreement, direction_state, last
+        )
 
-    return optax.GradientTransformationExtraArgs(init, update)
+    def recall(self, state: CalibrationState) -> Any:
+        return state.last_direction

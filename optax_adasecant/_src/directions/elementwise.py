@@ -1,20 +1,22 @@
 """The direction of `block_adasecant`: brief momentum over a long-lived gradient size."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+import dataclasses
+import functools
+from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
 
 from optax_adasecant._src.blocks import compact
-from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
+from optax_adasecant._src.blocks.batches import Batches
 from optax_adasecant._src.blocks.numerics import blend, growing_weight, root
-from optax_adasecant._src.directions.orthogonal import orthogonalized
+from optax_adasecant._src.blocks.ordering import TINY_LEAF, Queue, after
+from optax_adasecant._src.directions.interface import Formula, Inputs
 
 MOMENTUM_WEIGHT = 1 / 3
-ORTHOGONAL_MOMENTUM_WEIGHT = 0.2
-SQUARE_GROWTH = 6
+SQUARE_GROWTH = 4
 # Gradients arrive normalised, so this is relative. Far smaller, and squares underflow first.
 GUARD = 1e-12
 
@@ -25,39 +27,69 @@ class MomentsState(NamedTuple):
     mean_sq: optax.Updates  # v; with `low_memory`, in bfloat16
 
 
-def scale_by_moments(
-    orthogonalize: Any | Callable[[optax.Params], Any], low_memory: bool, stacked_axes: StackedAxes
-) -> optax.GradientTransformation:
-    """u = m/√v, orthogonalised in the matrices that `orthogonalize` picks."""
+def normalized(mean: Array, mean_sq: Array) -> Array:
+    """u = m/√v."""
+    return mean / (root(mean_sq) + GUARD)
 
-    def init(params: optax.Params) -> MomentsState:
-        dtypes = (jnp.int8, jnp.bfloat16) if low_memory else (None, None)
+
+@dataclasses.dataclass(frozen=True)
+class Elementwise:
+    """A `Direction` like Adam's."""
+
+    low_memory: bool = False
+    stack_below: ClassVar[int] = TINY_LEAF
+
+    def init(self, batches: Batches, params: Any) -> MomentsState:
+        dtypes = (jnp.int8, jnp.bfloat16) if self.low_memory else (None, None)
         mean, mean_sq = (optax.tree.zeros_like(params, dtype) for dtype in dtypes)
         return MomentsState(jnp.zeros([], jnp.int32), mean, mean_sq)
 
-    def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, MomentsState]:
-        blocks = Blocks.of(updates, stacked_axes)
-        square_weight = growing_weight(state.steps.astype(blocks.dtype), SQUARE_GROWTH)
-
-        def step(layout: Layout, grad: Array, mean: Array, mean_sq: Array, picked: bool) -> Any:
-            matrix = picked and layout.is_matrix
-            if low_memory:
-                mean_sq = mean_sq.astype(grad.dtype)
-                mean = compact.from_byte(mean, grad.dtype) * (root(mean_sq) + GUARD)
-            mean = blend(mean, grad, ORTHOGONAL_MOMENTUM_WEIGHT if matrix else MOMENTUM_WEIGHT)
-            mean_sq = blend(mean_sq, grad**2, square_weight.astype(grad.dtype))
-            u = mean / (root(mean_sq) + GUARD)
-            direction = orthogonalized(layout, u) if matrix else u
-            if low_memory:
-                mean = compact.to_byte(u, state.steps)
-                mean_sq = compact.to_bfloat16(mean_sq, state.steps)
-            return direction, mean, mean_sq
-
-        columns = map(blocks.treedef.flatten_up_to, (updates, state.mean, state.mean_sq))
-        rows = blocks.map(step, *columns, blocks.flags(orthogonalize, params))
-        directions, mean, mean_sq = map(blocks.treedef.unflatten, zip(*rows, strict=True))
-        return directions, MomentsState(
-            jnp.asarray(optax.safe_increment(state.steps)), mean, mean_sq
+    def update(
+        self, batches: Batches, state: MomentsState, inputs: Inputs
+    ) -> tuple[list[Formula], MomentsState]:
+        momentum = self.momentum_weights(batches, inputs.params)
+        weights = batches.deal(momentum, growing_weight(inputs.ages, SQUARE_GROWTH))
+        advance = functools.partial(_advance_compact, state.steps) if self.low_memory else _advance
+        queue, rows = Queue(), []
+        for grad, *old, own in zip(
+            inputs.grads, *map(batches.join, state[1:]), weights, strict=True
+        ):
+            if self.low_memory:  # whose wide temporaries are then shared by all leaves
+                own = [queue.wait(grad, weight) for weight in own]
+            rows.append(advance(grad, *old, own))
+            queue.done(rows[-1][-1])
+        directions, *moments = zip(*rows, strict=True)
+        steps = jnp.asarray(optax.safe_increment(state.steps))
+        return list(directions), MomentsState(
+            steps, *(batches.split(x, state.mean) for x in moments)
         )
 
-    return optax.GradientTransformation(init, update)
+    def momentum_weights(self, batches: Batches, params: Any) -> Array:
+        return batches.zeros() + MOMENTUM_WEIGHT
+
+    def recall(self, state: MomentsState) -> Any:
+        return state.mean
+
+
+@jax.jit  # traced once for each shape
+def _advance(
+    grad: Array, mean: Array, mean_sq: Array, weights: list[Array]
+) -> tuple[Formula, Array, Array]:
+    mean, mean_sq = blend(mean, grad, weights[0]), blend(mean_sq, grad**2, weights[1])
+    return Formula(normalized, mean, mean_sq), mean, mean_sq
+
+
+@jax.jit
+def _advance_compact(
+    step: Array, grad: Array, units: Array, narrow_sq: Array, weights: list[Array]
+) -> tuple[Formula, Array, Array]:
+    """`_advance` on narrow storage. The direction is read back from it, to need no wide copy."""
+    mean_sq = narrow_sq.astype(grad.dtype)
+    mean = compact.from_byte(units, grad.dtype) * (root(mean_sq) + GUARD)
+    u, _, mean_sq = _advance(grad, mean, mean_sq, weights)
+    units, narrow_sq = compact.to_byte(u(), step), compact.to_bfloat16(after(u(), mean_sq), step)
+    return Formula(_widened, units, jnp.zeros([], grad.dtype)), units, narrow_sq
+
+
+def _widened(units: Array, like: Array) -> Array:
+    return compact.from_byte(units, like.dtype)

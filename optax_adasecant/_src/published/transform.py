@@ -14,6 +14,7 @@ from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
 from optax_adasecant._src.blocks.numerics import unbiased_weight
 from optax_adasecant._src.blocks.ordering import Queue
 from optax_adasecant._src.blocks.rounding import without_lost_steps
+from optax_adasecant._src.blocks.signatures import injectable
 from optax_adasecant._src.blocks.trainable import on_trainable_leaves
 from optax_adasecant._src.published.leaf import Leaf, Numbers, update_leaf
 from optax_adasecant._src.published.rule import FRESH_MEMORY, Statistics
@@ -36,6 +37,7 @@ class ScaleByAdasecantState(NamedTuple):
     settings: AdasecantSettings
 
 
+@injectable
 def scale_by_adasecant(
     *,
     gamma_cap: ArrayLike = 1.8,
@@ -160,6 +162,7 @@ def scale_by_adasecant(
     return on_trainable_leaves(optax.GradientTransformationExtraArgs(init, update))
 
 
+@injectable
 def adasecant(
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,

@@ -1,4 +1,4 @@
-"""The long-secant step size, on vectors that hold one number for each block.
+"""The secant step size, on vectors that hold one number for each block.
 
 The chord runs from an average of a block's past parameters to its present ones. While the loss
 still falls along it the steps are too short, and when it rises they are too long. The manual's
@@ -9,31 +9,45 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.nn import relu
 
 from optax_adasecant._src.blocks.numerics import blend, blend_rms, growing_weight, ratio
 
-CEILING = 0.3
+CEILING = 0.23
 CAP = 0.75
 FLOOR = 0.75
-PUSH = 0.5
-SMALLEST_SIZE = 0.03
+PUSH = 0.4
 EMPHASIS_LIMIT = 4
+STEP_FROM_ZERO = 1e-4
+YOUTH = 100  # steps; renewal goes back no further
 
 
 class BlockMemory(NamedTuple):
     """What the rule remembers of each block."""
 
-    age: Array  # t: the updates in which the block had moved and had a gradient
-    grad_scale: Array  # the running size of its gradient
+    age: Array  # t: how many past updates still bear on the present
+    grad_scale: Array  # the running size of its gradient; 0 until it has had one
     slope_rms: Array  # the running size of the slope along the chord
-    trend: Array  # the running mean of the score
-    step_size: Array  # r; 0 until the first update
+    trend: Array  # the running mean of that slope's score
+    step_size: Array  # r
     peak: Array  # the largest r that the chord has borne out, with the decay taken off
+    short_slope_rms: Array  # the running size of the slope along the last direction
+    coherence: Array  # the running mean of that slope's score: near 1 while gradients agree
+    unit: Array  # the largest size that the block has earned
+
+
+class Reading(NamedTuple):
+    """What an update measures of each block."""
+
+    grad_size: Array  # the gradient's mean magnitude
+    slope: Array  # how fast the loss falls along the chord
+    short_slope: Array  # how fast it falls along the last direction
+    size: Array  # the parameters' root mean square
 
 
 class Bounds(NamedTuple):
     floor: Array  # the least step size
-    ceiling: Array  # above it, only the chord's own evidence raises the step size
+    ceiling: Array  # above it, only the secants' own evidence holds the step size up
     cap: Array  # the greatest step size
 
 
@@ -43,37 +57,50 @@ def typical_size(count: Array) -> Array:
 
 
 def first_step_size(size: Array, typical: Array) -> Array:
-    return jnp.where(size > 0, 0.004 * jnp.minimum(size, typical), 1e-6)
+    usual = jnp.maximum(0.006 * jnp.minimum(size, typical), 1e-3 * size)
+    return jnp.where(size > 0, usual, STEP_FROM_ZERO)
 
 
 def decay(age: Array) -> Array:
-    return (1 + age / 50) ** -0.9
-
-
-def bounds(memory: BlockMemory, size: Array, typical: Array) -> Bounds:
-    """The range of the step size, for parameters whose root mean square is `size`."""
-    fade = decay(memory.age)
-    return Bounds(
-        floor=jnp.minimum(FLOOR * memory.peak, CEILING * typical) * fade,
-        ceiling=CEILING * typical * fade,
-        cap=CAP * jnp.maximum(size, SMALLEST_SIZE) * fade,
-    )
+    return (1 + age / 70) ** -0.9
 
 
 def score(slope: Array, slope_rms: Array) -> Array:
-    """z: the slope in units of its usual size. Positive asks for longer steps."""
+    """z: a slope in units of its usual size. Positive asks for longer steps."""
     return jnp.clip(ratio(slope, slope_rms), -2, 2)
 
 
-def next_peak(peak: Array, step_size: Array, trend: Array, age: Array) -> Array:
-    return jnp.where(trend > 0, jnp.maximum(peak, step_size / decay(age)), peak)
+def earned_unit(old: BlockMemory, size: Array, typical: Array, coherence: Array) -> Array:
+    """Follows the size up. After youth that takes gradients that agree, which drift lacks."""
+    most = jnp.maximum(old.unit, typical) * jnp.exp(0.3 * relu(coherence - 0.6))
+    return jnp.clip(size, old.unit, jnp.where(old.age < YOUTH, jnp.inf, most))
 
 
-def next_step_size(step_size: Array, z: Array, age: Array, limits: Bounds) -> Array:
+def next_peak(old: BlockMemory, trend: Array) -> Array:
+    return jnp.where(trend > 0, jnp.maximum(old.peak, old.step_size / decay(old.age)), old.peak)
+
+
+def bounds(memory: BlockMemory, typical: Array, gain: Array, lag: Array) -> Bounds:
+    """The range of the step size, if steps are later multiplied by `gain` and spread over `lag`."""
+    fade, slack = decay(memory.age), jnp.clip(lag / 4, 1, 30)
+    ceiling = CEILING * typical * jnp.maximum(memory.unit, 1) * fade / jnp.maximum(gain, slack)
+    floor = jnp.minimum(FLOOR * memory.peak * fade, ceiling)
+    return Bounds(floor, ceiling, CAP * memory.unit * fade / slack)
+
+
+def next_step_size(memory: BlockMemory, z: Array, limits: Bounds) -> Array:
     """The push offsets the chord's bias against steps that pay off only later."""
-    gain = 0.075 * (1 + age / 100) ** -0.35
-    push = jnp.where(step_size < limits.ceiling, PUSH, 0)
-    return jnp.clip(step_size * jnp.exp(gain * (z + push)), limits.floor, limits.cap)
+    rate = 0.075 * (1 + memory.age / 100) ** -0.35
+    push = jnp.where(
+        memory.step_size < limits.ceiling, PUSH, jnp.minimum(memory.coherence - 0.1, 0)
+    )
+    return jnp.clip(memory.step_size * jnp.exp(rate * (z + push)), limits.floor, limits.cap)
+
+
+def renewed_age(memory: BlockMemory) -> Array:
+    """While both secants run downhill the block is far from done, and grows young again."""
+    evidence = relu(memory.coherence + 0.5 * memory.trend - 0.45)
+    return memory.age + relu(memory.age - YOUTH) * jnp.expm1(-0.3 * evidence)
 
 
 def chord_length(age: Array) -> Array:
@@ -83,11 +110,11 @@ def chord_length(age: Array) -> Array:
 
 def extrapolation(memory: BlockMemory) -> Array:
     """γ: how many more times each step is taken, spread over the next τ."""
-    return 5 * memory.age / (memory.age + 500) * jnp.clip(1 + memory.trend, 0, 2)
+    return 6 * memory.age / (memory.age + 600) * jnp.clip(1 + memory.trend, 0, 2)
 
 
 def emphasis_strength(age: Array) -> Array:
-    return age / (age + 230)
+    return 0.7 * age / (age + 400)
 
 
 def emphasis(relative_size: Array, strength: Array) -> Array:
@@ -95,16 +122,41 @@ def emphasis(relative_size: Array, strength: Array) -> Array:
     return 1 + strength * (jnp.minimum(relative_size, EMPHASIS_LIMIT) - 0.8)
 
 
+def started(memory: BlockMemory, size: Array, typical: Array) -> BlockMemory:
+    """The memory of a block that has had no gradient. Weights may be loaded until then."""
+    step_size = first_step_size(size, typical) * decay(memory.age)
+    return memory._replace(step_size=step_size, unit=jnp.where(size > 0, size, 10 * STEP_FROM_ZERO))
+
+
+def idle(memory: BlockMemory) -> BlockMemory:
+    """Without a gradient the step size still decays, as weight decay goes by it."""
+    fade = decay(memory.age + 1) / decay(memory.age)
+    return memory._replace(age=memory.age + 1, step_size=fade * memory.step_size)
+
+
 def advance(
-    old: BlockMemory, grad_size: Array, slope: Array, size: Array, typical: Array
+    old: BlockMemory, reading: Reading, seen: Array, typical: Array, gain: Array, lag: Array
 ) -> BlockMemory:
-    """The memory after a gradient of mean magnitude `grad_size`, with `slope` along the chord."""
-    grad_scale = blend_rms(old.grad_scale, grad_size, growing_weight(old.age, 3))
-    slope = ratio(slope, grad_scale)
-    age = old.age + (slope != 0).astype(old.age.dtype)
-    slope_rms = blend_rms(old.slope_rms, slope, 1 / jnp.clip(age, 1, 100))
-    z = score(slope, slope_rms)
-    trend = blend(old.trend, z, 0.05)
-    peak = next_peak(old.peak, old.step_size, trend, age)
-    new = BlockMemory(age, grad_scale, slope_rms, trend, old.step_size, peak)
-    return new._replace(step_size=next_step_size(old.step_size, z, age, bounds(new, size, typical)))
+    """The memory after a gradient, but no older. The short secant has been `seen` so many times."""
+    grad_scale = blend_rms(old.grad_scale, reading.grad_size, growing_weight(old.age, 3))
+
+    def scored(slope: Array, rms: Array, samples: Array) -> tuple[Array, Array]:
+        slope = ratio(slope, grad_scale)
+        rms = blend_rms(rms, slope, 1 / jnp.clip(samples, 1, 100))
+        return score(slope, rms), rms
+
+    z, slope_rms = scored(reading.slope, old.slope_rms, old.age)
+    short_z, short_rms = scored(
+        reading.short_slope, old.short_slope_rms, jnp.minimum(old.age, seen)
+    )
+    trend, coherence = blend(old.trend, z, 0.05), blend(old.coherence, short_z, 0.05)
+    new = old._replace(
+        grad_scale=grad_scale,
+        slope_rms=slope_rms,
+        trend=trend,
+        peak=next_peak(old, trend),
+        short_slope_rms=short_rms,
+        coherence=coherence,
+        unit=earned_unit(old, reading.size, typical, coherence),
+    )
+    return new._replace(step_size=next_step_size(new, z, bounds(new, typical, gain, lag)))

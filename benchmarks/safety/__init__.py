@@ -1,0 +1,1 @@
+"""Inputs that have ruined runs, and long soaks, beside Adam."""

@@ -1,0 +1,1 @@
+"""The direction of `matrix_adasecant`: each gradient is whitened on both sides, then averaged."""
