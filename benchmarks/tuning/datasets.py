@@ -1,7 +1,9 @@
-"""The five data sets, and their split into training and held-out rows."""
+"""The data sets, and their split into training and held-out rows."""
 
 import csv
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,6 @@ from sklearn.model_selection import train_test_split
 
 from optax_adasecant.tuning import make_spiral
 
-NAMES = ("wisconsin", "wine", "digits", "spiral", "diabetes")
-MAX_TRAINING_ROWS = 300
-
 
 @dataclass(frozen=True)
 class Task:
@@ -22,6 +21,69 @@ class Task:
     y_train: np.ndarray
     y_test: np.ndarray
     is_regression: bool
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Some data, and how many of its rows to train on.
+
+    Attributes:
+        load: Gives X and y. None stands for the Wisconsin file, which the user brings.
+        splits: How many random splits to run.
+    """
+
+    load: Callable[[], Any] | None
+    rows: int
+    is_regression: bool = False
+    splits: int = 1
+
+    def task(self, wisconsin_file: Path, seed: int) -> Task:
+        X, y = self.load() if self.load else read_wisconsin(wisconsin_file)
+        stratify = None if self.is_regression else y
+        parts = train_test_split(X, y, train_size=self.rows, stratify=stratify, random_state=seed)
+        return Task(*map(np.asarray, parts), is_regression=self.is_regression)
+
+
+def photo() -> tuple[np.ndarray, np.ndarray]:
+    """The brightness of 6,500 pixels of scikit-learn's flower photograph, from their positions."""
+    brightness = np.mean(datasets.load_sample_image("flower.jpg"), axis=2)
+    positions = np.random.default_rng(0).integers(brightness.shape, size=(6500, 2))
+    return positions, brightness[tuple(positions.T)]
+
+
+def _bundled(load: Callable[..., Any], rows: int, **options: Any) -> Dataset:
+    return Dataset(partial(load, return_X_y=True), rows, **options)
+
+
+def _generated(
+    make: Callable[..., Any], rows: int = 1500, is_regression: bool = False, **settings: Any
+) -> Dataset:
+    return Dataset(partial(make, rows + 5000, random_state=0, **settings), rows, is_regression)
+
+
+DEVELOPMENT = {
+    "iris": _bundled(datasets.load_iris, 100, splits=5),
+    "wine": _bundled(datasets.load_wine, 120, splits=5),
+    "cancer": _bundled(datasets.load_breast_cancer, 380, splits=5),
+    "diabetes": _bundled(datasets.load_diabetes, 300, is_regression=True, splits=5),
+    "spiral": Dataset(partial(make_spiral, 1000, noise=0.03, random_state=0), 300),
+    "digits": _bundled(datasets.load_digits, 1200),
+    "classification": _generated(datasets.make_classification, n_informative=8, flip_y=0.03),
+    "friedman1": _generated(datasets.make_friedman1, is_regression=True, noise=0.5),
+}
+# No default was chosen on these.
+SET_ASIDE = {
+    "wisconsin": Dataset(None, 400, splits=5),
+    "quantiles": Dataset(
+        partial(datasets.make_gaussian_quantiles, n_samples=6500, n_features=5, random_state=0),
+        1500,
+    ),
+    "friedman3": _generated(datasets.make_friedman3, is_regression=True, noise=0.1),
+    "photo": Dataset(photo, 1500, is_regression=True),
+    "hastie": _generated(datasets.make_hastie_10_2),
+    "hastie_large": _generated(datasets.make_hastie_10_2, 15_000),
+}
+DATASETS = DEVELOPMENT | SET_ASIDE
 
 
 def read_wisconsin(path: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -61,27 +123,3 @@ def _parse_row(cells: list[str]) -> list[float]:
     if any(value < 1 or value > 10 for value in features):
         raise ValueError(f"features must be from 1 to 10, got {cells[1:-1]}")
     return [*features, label]
-
-
-def load_task(name: str, wisconsin_file: Path, seed: int) -> Task:
-    """A random split: half of the rows, up to `MAX_TRAINING_ROWS`, to train on."""
-    loaders: dict[str, Any] = {
-        "wisconsin": lambda: read_wisconsin(wisconsin_file),
-        "wine": lambda: datasets.load_wine(return_X_y=True),
-        "digits": lambda: datasets.load_digits(return_X_y=True),
-        "spiral": lambda: make_spiral(500, noise=0.03, random_state=0),
-        "diabetes": lambda: datasets.load_diabetes(return_X_y=True),
-    }
-    X, y = loaders[name]()
-    if name == "digits":
-        confusable = np.isin(y, [3, 5, 8, 9])
-        X, y = X[confusable], y[confusable]
-    is_regression = name == "diabetes"
-    parts = train_test_split(
-        X,
-        y,
-        train_size=min(len(y) // 2, MAX_TRAINING_ROWS),
-        stratify=None if is_regression else y,
-        random_state=seed,
-    )
-    return Task(*map(np.asarray, parts), is_regression=is_regression)

@@ -1,6 +1,6 @@
 """Boardman and Trappenberg's annealing tuner, and SVMs that tune themselves with it.
 
-The searches minimize any cost over named, log-scaled ranges. The plots are in
+The searches minimize any cost over named ranges. The plots are in
 `optax_adasecant.tuning.plots`, so that importing this package does not load Matplotlib.
 
 Reference:
@@ -11,6 +11,7 @@ Reference:
 from ._annealing import anneal
 from ._baselines import coarse_to_fine_search, grid_search, random_search
 from ._penalty import penalized_cost
+from ._ranges import Choice, Integer, Linear
 from ._result import Evaluation, SearchResult
 from ._search import Recorder, SearchError, SearchOptions, run_search
 from ._space import SearchSpace
@@ -19,7 +20,10 @@ from ._svc import SelfTuningSVC
 from ._svr import SelfTuningSVR
 
 __all__ = [
+    "Choice",
     "Evaluation",
+    "Integer",
+    "Linear",
     "Recorder",
     "SearchError",
     "SearchOptions",

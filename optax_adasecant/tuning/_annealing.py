@@ -23,11 +23,16 @@ def temperature(spent: float, budget: int) -> float:
 def propose(
     point: np.ndarray, heat: float, space: SearchSpace, rng: np.random.Generator
 ) -> np.ndarray:
-    """x′ = x + σ·z − σ·x/10 with σ = R·T/T₀; coordinates that leave the box are redrawn."""
+    """x′ = x + σ·z − σ·x/10 with σ = R·T/T₀; coordinates that leave the box are redrawn.
+
+    A choice has no neighbours to step to, so it is redrawn with probability √(T/T₀), else kept.
+    """
     sigma = space.width * heat
     proposal = point + sigma * rng.standard_normal(len(point)) - sigma * (point - space.origin) / 10
-    inside = (space.low <= proposal) & (proposal <= space.high)
-    return np.where(inside, proposal, rng.uniform(space.low, space.high))
+    kept = (space.low <= proposal) & (proposal <= space.high)
+    for axis in np.flatnonzero(space.is_choice):
+        proposal[axis], kept[axis] = point[axis], rng.random() >= math.sqrt(heat)
+    return np.where(kept, proposal, rng.uniform(space.low, space.high))
 
 
 def accepts(score: float, proposed: float, rng: np.random.Generator) -> bool:
@@ -48,7 +53,7 @@ def returns_to_best(score: float, best: float, rng: np.random.Generator) -> bool
 def anneal(
     cost: Cost, ranges: Ranges, *, budget: int = 440, **options: Unpack[SearchOptions]
 ) -> SearchResult:
-    """Minimizes a cost by simulated annealing over log-scaled ranges.
+    """Minimizes a cost by simulated annealing over named ranges.
 
     The walk cools over the evaluation budget or the time budget, whichever is going faster.
     An evaluation that raises or is not finite is recorded as failed, and the search goes on.
@@ -57,7 +62,8 @@ def anneal(
     Args:
         cost: Takes a dict of parameters. Returns a number, or a mapping with a "cost" entry and
             any details to keep. The method's thresholds suit costs between 0 and 1.
-        ranges: `(low, high)` for each name, both positive.
+        ranges: For each name, `Linear`, `Integer`, `Choice` or a positive `(low, high)`, which is
+            log-scaled.
         budget: How many points to try. The centre of mass takes one more evaluation.
         **options: `random_state`, `time_budget`, `progress`, `radius`, `band`: see `SearchOptions`.
 

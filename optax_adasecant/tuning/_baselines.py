@@ -18,7 +18,7 @@ MAX_GRID_POINTS = 1_000_000
 def random_search(
     cost: Cost, ranges: Ranges, *, budget: int = 440, **options: Unpack[SearchOptions]
 ) -> SearchResult:
-    """Minimizes a cost over `budget` log-uniform points. See `anneal` for the arguments."""
+    """Minimizes a cost over `budget` uniform points of the box. See `anneal` for the arguments."""
     space = SearchSpace(ranges)
 
     def sample(recorder: Recorder) -> None:
@@ -33,19 +33,19 @@ def grid_search(
 ) -> SearchResult:
     """Minimizes a cost over a log-spaced grid. See `anneal` for the arguments.
 
-    The grid has at most `budget` points, or by default a spacing of one log unit; more than a
-    million are refused. It is visited in random order, so a search cut short has seen all parts.
-    The default `radius` reaches the best point's neighbours along each axis.
+    The grid has at most `budget` points, or by default one per log unit, six on a linear range
+    and every choice; more than a million are refused. It is visited in random order, so a search
+    cut short has seen all parts. The default `radius` reaches the best point's neighbours.
     """
     space = SearchSpace(ranges)
     if budget is None:
-        shape = [max(round(width), 1) + 1 if width else 1 for width in space.width]
+        shape = _fitted_shape(space, np.maximum(space.width.round(), 1) + 1)
     else:
         shape = grid_shape(space, budget)
-    points = grid_points(space.low, space.high, shape)
+    points = grid_points(space, space.low, space.high, shape)
     # With a radius of one spacing or less, the centre could only ever be the best point.
     spacing = space.width / np.maximum(np.subtract(shape, 1), 1)
-    options.setdefault("radius", max(1.0, 1.01 * spacing.max()))
+    options.setdefault("radius", max(1.0, 1.01 * spacing[~space.is_choice].max(initial=0)))
 
     def sweep(recorder: Recorder) -> None:
         for point in recorder.rng.permutation(points):
@@ -65,26 +65,28 @@ def coarse_to_fine_search(
     """Minimizes a cost over grids that halve around the best point, after Staelin (2003).
 
     Each of the `rounds` grids has an equal share of `budget`, or by default five points per axis.
-    A small budget buys fewer rounds, and no point is evaluated twice. See `anneal` for the rest.
+    A small budget buys fewer rounds, choices are never narrowed, and no point is evaluated twice.
+    See `anneal` for the rest.
     """
     space = SearchSpace(ranges)
     check_count("rounds", rounds)
-    shape = [5 if width else 1 for width in space.width]
+    shape = _fitted_shape(space, np.full(len(space.names), 5))
     if budget is not None:
         check_count("budget", budget)
         # Fewer than three points per axis would never look inside the box.
-        rounds = min(rounds, max(budget // 3 ** int(np.count_nonzero(space.width)), 1))
+        fewest = math.prod(_fitted_shape(space, np.full(len(space.names), 3)))
+        rounds = min(rounds, max(budget // fewest, 1))
         shape = grid_shape(space, budget // rounds)
 
     def refine(recorder: Recorder) -> None:
         seen: dict[tuple[float, ...], float] = {}
         low, width = space.low, space.width
         for _ in range(rounds):
-            for point in recorder.rng.permutation(grid_points(low, low + width, shape)):
+            for point in recorder.rng.permutation(grid_points(space, low, low + width, shape)):
                 if (key := tuple(point.round(10))) not in seen:
                     seen[key] = recorder.evaluate(point)
             points, costs = np.array(list(seen)), np.array(list(seen.values()))
-            incumbent = points[best_index(points, costs, space.origin)]
+            incumbent = points[best_index(points, costs, space)]
             width = width / 2
             low = np.clip(incumbent - width / 2, space.low, space.high - width)
 
@@ -92,25 +94,35 @@ def coarse_to_fine_search(
 
 
 def grid_shape(space: SearchSpace, budget: int) -> list[int]:
-    """Points per axis, as nearly equal as can be, with at most `budget` in all."""
+    """Points per axis, as nearly equal as can be, with at most `budget` in all.
+
+    Choices are served first, since no other point stands in for an option that is left out.
+    """
     check_count("budget", budget)
     _check_grid_size(budget)
     shape = [1] * len(space.names)
-    for axis in itertools.cycle(np.flatnonzero(space.width)):
-        if math.prod(shape) // shape[axis] * (shape[axis] + 1) > budget:
-            break
-        shape[axis] += 1
+    for axes in (np.flatnonzero(space.is_choice), np.flatnonzero(~space.is_choice)):
+        while growing := [axis for axis in axes if shape[axis] < space.axes[axis].size]:
+            axis = min(growing, key=shape.__getitem__)
+            if math.prod(shape) // shape[axis] * (shape[axis] + 1) > budget:
+                break
+            shape[axis] += 1
     return shape
 
 
-def grid_points(low: np.ndarray, high: np.ndarray, shape: list[int]) -> np.ndarray:
-    """A row per point of an even grid; an axis with a single point gets its middle."""
+def _fitted_shape(space: SearchSpace, counts: np.ndarray) -> list[int]:
+    """`counts` points per axis, but no more than it has values, and all of a choice's."""
+    counts = np.where(space.is_choice, math.inf, counts)
+    return [int(min(count, axis.size)) for count, axis in zip(counts, space.axes, strict=True)]
+
+
+def grid_points(
+    space: SearchSpace, low: np.ndarray, high: np.ndarray, shape: list[int]
+) -> np.ndarray:
+    """A row per point of an even grid from `low` to `high`."""
     _check_grid_size(math.prod(shape))
-    axes = [
-        np.linspace(start, stop, count) if count > 1 else [(start + stop) / 2]
-        for start, stop, count in zip(low, high, shape, strict=True)
-    ]
-    return np.array(list(itertools.product(*axes)))
+    sides = zip(space.axes, low, high, shape, strict=True)
+    return np.array(list(itertools.product(*(axis.grid(*side) for axis, *side in sides))))
 
 
 def _check_grid_size(size: int) -> None:

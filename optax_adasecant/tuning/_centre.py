@@ -2,21 +2,31 @@
 
 import numpy as np
 
+from ._space import SearchSpace
 
-def best_index(points: np.ndarray, costs: np.ndarray, origin: np.ndarray) -> int:
+
+def best_index(points: np.ndarray, costs: np.ndarray, space: SearchSpace) -> int:
     """The point x* of lowest cost; ties go to the one nearest the origin."""
     tied = np.flatnonzero(costs == costs.min())
-    return int(tied[np.argmin(np.linalg.norm(points[tied] - origin, axis=1))])
+    offsets = np.where(space.is_choice, 0, points[tied] - space.origin)
+    return int(tied[np.argmin(np.linalg.norm(offsets, axis=1))])
 
 
 def select_group(
-    points: np.ndarray, scores: np.ndarray, best: int, radius: float, band: float
+    points: np.ndarray,
+    scores: np.ndarray,
+    best: int,
+    space: SearchSpace,
+    *,
+    radius: float,
+    band: float,
 ) -> np.ndarray:
-    """The indices i with ‖xᵢ − x*‖ < r and Sᵢ ≥ S* − ξ·|S*|."""
+    """The indices i with ‖xᵢ − x*‖ < r, Sᵢ ≥ S* − ξ·|S*| and the same choices as x*."""
+    offsets = points - points[best]
     # Rounding must not decide whether a grid point exactly r away is in the group.
-    near = np.linalg.norm(points - points[best], axis=1) < radius * (1 - 1e-9)
+    near = np.linalg.norm(offsets, axis=1) < radius * (1 - 1e-9)
     good = scores >= scores[best] - band * abs(scores[best])
-    return np.flatnonzero(near & good)
+    return np.flatnonzero(near & good & ~offsets[:, space.is_choice].any(axis=1))
 
 
 def centre_of_mass(points: np.ndarray, scores: np.ndarray) -> np.ndarray | None:

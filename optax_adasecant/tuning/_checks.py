@@ -1,7 +1,8 @@
 """Argument checks whose errors name the argument."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
@@ -21,3 +22,12 @@ def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     if value not in list(choices):
         raise ValueError(f"{name} must be one of {list(choices)}, got {value!r}.")
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Adds the argument's name to the error of a library that checks it."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not valid: {error}") from None

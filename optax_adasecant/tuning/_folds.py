@@ -103,6 +103,25 @@ def _seeded_splitter(cv: Any, rows: Rows, stratify: bool, seed: int) -> Any:
     return kind(n_splits, shuffle=True, random_state=seed)
 
 
+def strata(rows: Rows, stratify: bool) -> np.ndarray:
+    """The labels that a subset should keep in proportion."""
+    return rows.y if stratify else np.zeros(len(rows))
+
+
+def thinned(split: Split, strata: np.ndarray, size: int, rng: np.random.Generator) -> Split:
+    """A split whose training side is cut down to `size` rows, and its test side then to half that.
+
+    Thinning each side, rather than splitting a subset, keeps what a splitter knows of the rows.
+    """
+
+    def cut(side: np.ndarray, most: int) -> np.ndarray:
+        most = max(most, 10 * len(np.unique(strata[side])))
+        return side[draw_subset(strata[side], most, rng)] if len(side) > most else side
+
+    train, test = split
+    return (cut(train, size), cut(test, size // 2)) if len(train) > size else split
+
+
 def draw_subset(strata: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
     """Sorted positions of `size` rows, in proportion to the strata.
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._space import SearchSpace
+from ._space import Params, SearchSpace
 
 StopReason = Literal["finished", "time_budget", "interrupted"]
 
@@ -22,7 +22,7 @@ class Evaluation:
         failure: Why it failed, or None.
     """
 
-    params: dict[str, float]
+    params: Params
     cost: float
     details: Mapping[str, Any] = field(default_factory=dict)
     failure: str | None = None
@@ -53,8 +53,8 @@ class SearchResult:
 
     def __repr__(self) -> str:
         def describe(evaluation: Evaluation) -> str:
-            params = ", ".join(f"{name}={value:.4g}" for name, value in evaluation.params.items())
-            return f"cost {evaluation.cost:.4g} at {params}"
+            params = (f"{name}={as_text(value)}" for name, value in evaluation.params.items())
+            return f"cost {evaluation.cost:.4g} at {', '.join(params)}"
 
         return (
             f"<SearchResult: {len(self.evaluations)} evaluations, {np.isinf(self.costs).sum()} "
@@ -64,10 +64,15 @@ class SearchResult:
 
     @property
     def points(self) -> np.ndarray:
-        """The logarithms of the parameters: a row per evaluation, a column per name."""
+        """The coordinates (see `SearchSpace`): a row per evaluation, a column per name."""
         return np.array([self.space.point(evaluation.params) for evaluation in self.evaluations])
 
     @property
     def costs(self) -> np.ndarray:
         """The cost of each evaluation."""
         return np.array([evaluation.cost for evaluation in self.evaluations])
+
+
+def as_text(value: Any) -> str:
+    """A parameter's value in brief: a float to four digits, a function by its name."""
+    return f"{value:.4g}" if isinstance(value, float) else str(getattr(value, "__name__", value))

@@ -11,11 +11,11 @@ import numpy as np
 from tqdm import tqdm
 
 from ._centre import best_index, centre_of_mass, select_group
-from ._checks import check_count, check_positive
+from ._checks import check_count, check_positive, naming
 from ._result import Evaluation, SearchResult, StopReason
-from ._space import SearchSpace
+from ._space import Params, SearchSpace
 
-Cost = Callable[[dict[str, float]], SupportsFloat | Mapping[str, Any]]
+Cost = Callable[[Params], SupportsFloat | Mapping[str, Any]]
 
 # A short time budget should not end in an error because the first few points happened to fail.
 _ATTEMPTS_PAST_DEADLINE = 10
@@ -29,7 +29,8 @@ class SearchOptions(TypedDict, total=False):
         time_budget: Seconds after which no new point is tried. The running evaluation and the
             centre's still finish.
         progress: Whether to show a progress bar (default True).
-        radius: r, how near the best point the centre's group lies, in log units (default 1).
+        radius: r, how near the best point the centre's group lies (default 1): in log units, or
+            in fifths of a linear range.
         band: ξ, how far below the best score 1 − cost it lies, as a fraction (default 0.02).
     """
 
@@ -80,7 +81,7 @@ class Recorder:
         return (time.monotonic() - self._start) / self._time_budget
 
     def evaluate(self, point: np.ndarray) -> float:
-        """Records and returns the cost at some log coordinates; infinite if it fails."""
+        """Records and returns the cost at some coordinates; infinite if it fails."""
         may_stop = self._lowest < math.inf or len(self.evaluations) >= _ATTEMPTS_PAST_DEADLINE
         if may_stop and self.time_spent >= 1:
             raise _OutOfTimeError
@@ -93,7 +94,7 @@ class Recorder:
         self._bar.update()
         return evaluation.cost
 
-    def _call_cost(self, params: dict[str, float]) -> Evaluation:
+    def _call_cost(self, params: Params) -> Evaluation:
         try:
             returned = self._cost(dict(params))
             details = dict(returned) if isinstance(returned, Mapping) else {"cost": returned}
@@ -118,8 +119,8 @@ class Recorder:
             raise SearchError(message) from self._first_exception
 
         points = np.array([space.point(evaluation.params) for evaluation in evaluations])
-        index = best_index(points, costs, space.origin)
-        group = select_group(points, 1 - costs, index, radius, band)
+        index = best_index(points, costs, space)
+        group = select_group(points, 1 - costs, index, space, radius=radius, band=band)
         point = centre_of_mass(points[group], 1 - costs[group])
         best = centre = evaluations[index]
         if point is not None and len(group) > 1:
@@ -159,13 +160,16 @@ def run_search(
     Raises:
         SearchError: If every evaluation failed.
     """
+    if not callable(cost):
+        raise ValueError(f"cost must be a function of a dict of parameters, got {cost!r}.")
     check_count("budget", budget)
     check_positive("radius", radius)
     check_positive("band", band, or_zero=True)
     if time_budget is not None:
         check_positive("time_budget", time_budget)
 
-    rng = np.random.default_rng(random_state)
+    with naming("random_state"):
+        rng = np.random.default_rng(random_state)
     stop_reason: StopReason = "finished"
     with tqdm(total=budget, desc="Tuning", disable=not progress) as bar:
         recorder = Recorder(cost, space, rng, time_budget or math.inf, bar)

@@ -12,32 +12,45 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from ._checks import check_choice, check_count, check_positive
 from ._folds import Rows, balanced_subsets
+from ._losses import brier_losses, pairwise_outcomes
 from ._result import Evaluation, SearchResult
-from ._scaling import Scaling, ScalingMethod
-from ._space import Ranges
-from ._svm import Model, Params, PointCost, SelfTuningSVM
+from ._scaling import ScalingMethod
+from ._space import Params, Ranges
+from ._svm import Outputs, SelfTuningSVM
+from ._tuner import Tuner
+from ._validation import Measures, Validation
 
 
 class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
     """A support vector classifier that finds C and γ when it is fitted.
 
-    It anneals the cost E + λ·(support vectors / rows)^Γ, where E is the cross-validated error rate
-    (see `penalized_cost`), and fits all rows at the centre of mass of the best points.
+    By default it makes a short search for the most accurate model, takes fewer support vectors only
+    where cross-validation cannot tell the difference, and fits all rows there.
+
+    `complexity_weight=1` gives Boardman and Trappenberg's method, which trades accuracy for
+    sparsity: it anneals the cost E + λ·(support vectors / rows)^Γ over 440 points, where E is the
+    cross-validated error rate (see `penalized_cost`), and fits at their centre of mass.
 
     Args:
         kernel: "rbf" or "linear".
         cv: A number of stratified, shuffled folds, "loo" for leave-one-out, a splitter, or
             (train, test) pairs. The first two keep the `groups` given to `fit` together.
-        budget: How many points to try.
+        budget: How many points to try. Without it, the default search stops by itself and the
+            others try 440.
         time_budget: Seconds after which no new point is tried.
-        search: "anneal", "grid", "coarse_to_fine", "random", or a function called like `anneal`.
-        ranges: `(low, high)` for any searched parameter, in place of its default range.
-        complexity_weight: λ; 0 gives ordinary cross-validation.
-        complexity_exponent: Γ.
-        select: Whether to fit at the search's "centre" or its "best" point.
+        search: "auto", "anneal", "grid", "coarse_to_fine", "random", or a function called like
+            `anneal`.
+        ranges: A range, as for `anneal`, in place of any searched parameter's default.
+        complexity_weight: λ. Setting it or Γ selects the published method, where λ defaults to 1;
+            0 gives ordinary cross-validation.
+        complexity_exponent: Γ, which defaults to 0.5 in the published method.
+        select: Whether to fit at the search's "centre" or its "best" point. "auto" takes the
+            sparsest of the equally good points, or in the published method the centre.
         tuning_size: Search on this many rows (an int) or this share of them (a float).
+            Without it or a `budget`, the default search starts on a part of large data and grows.
         redraw_folds: Whether to shuffle the folds again for each evaluation.
         scaling: Features to [−1, 1] ("minmax"), to unit variance ("standard") or as given (None).
+            "auto" is "standard", or in the published method "minmax".
         max_iter: The solver's iteration cap; a point that reaches it fails. By default 50 per row
             and at least 10,000, and 100 times that for the final fit.
         class_weight: "balanced" multiplies each class's C by the other class's share (normalized
@@ -55,8 +68,9 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
             `classes_[1]` over that of `classes_[0]`). They apply to the scaled features.
         cv_accuracy_: The cross-validated accuracy there, as a fraction. The search saw those
             folds, so it is optimistic. With `balanced_subsets`, the mean over the subsets.
-        cv_cost_: The penalized cost there.
-        search_result_: The `SearchResult`; with `balanced_subsets`, the one nearest the median.
+        cv_cost_: The cost there.
+        search_result_: The `SearchResult`: of the last stage if the search grew, and with
+            `balanced_subsets` the one nearest the median.
         subset_results_: With `balanced_subsets`, each subset's `SearchResult`.
         subset_accuracy_: With `balanced_subsets`, the mean accuracy at each subset's own point.
         support_: The support vectors' row numbers in X.
@@ -67,7 +81,7 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
 
     Example:
         >>> from sklearn.datasets import load_iris
-        >>> model = SelfTuningSVC(budget=100, random_state=0).fit(*load_iris(return_X_y=True))
+        >>> model = SelfTuningSVC(random_state=0).fit(*load_iris(return_X_y=True))
         >>> sorted(model.best_params_)
         ['C', 'gamma']
     """
@@ -77,16 +91,16 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
         *,
         kernel: Literal["rbf", "linear"] = "rbf",
         cv: Any = 5,
-        budget: int = 440,
+        budget: int | None = None,
         time_budget: float | None = None,
-        search: str | Callable[..., SearchResult] = "anneal",
+        search: str | Callable[..., SearchResult] = "auto",
         ranges: Ranges | None = None,
-        complexity_weight: float = 1.0,
-        complexity_exponent: float = 0.5,
-        select: Literal["centre", "best"] = "centre",
+        complexity_weight: float | None = None,
+        complexity_exponent: float | None = None,
+        select: Literal["auto", "centre", "best"] = "auto",
         tuning_size: int | float | None = None,
         redraw_folds: bool = False,
-        scaling: ScalingMethod = "minmax",
+        scaling: Literal["auto"] | ScalingMethod = "auto",
         max_iter: int | None = None,
         class_weight: Literal["balanced", "search"] | Mapping[Any, float] | None = None,
         balanced_subsets: bool = False,
@@ -182,14 +196,27 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
             return self._error_costs()[: len(inverse)] * inverse / inverse.max()
         return self._error_costs()
 
-    def _fit_model(self, rows: Rows, params: Params, max_iter: int) -> Model:
-        features = Scaling.fit(rows.X, rows.weights, self.scaling)
-        kernel_params: dict[str, Any] = {k: v for k, v in params.items() if k != "weight_ratio"}
-        svm = SVC(kernel=self.kernel, max_iter=max_iter, **kernel_params)
+    def _fit_svm(
+        self, inputs: np.ndarray, rows: Rows, params: Params, kernel: str, max_iter: int
+    ) -> tuple[SVC, None]:
+        kernel_params = {name: value for name, value in params.items() if name != "weight_ratio"}
+        # The seed is never used, but without one SVC draws from NumPy's global generator.
+        svm = SVC(kernel=kernel, max_iter=max_iter, random_state=0, **kernel_params)
         weights = rows.weights * self._class_weights(rows, params)[rows.y]
-        return Model(svm.fit(features.transform(rows.X), rows.y, weights), features)
+        return svm.fit(inputs, rows.y, weights), None
 
-    def _measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Params:
+    def _outputs(self, svm: SVC, target: None, inputs: np.ndarray, y: np.ndarray) -> Outputs:
+        svm.decision_function_shape = "ovo"
+        return pairwise_outcomes(svm.decision_function(inputs), svm.classes_, y)
+
+    def _constant_outputs(self, constant: Any, y: np.ndarray) -> Outputs:
+        return np.full(len(y), constant), np.where(y == constant, 1.0, -1.0)
+
+    def _losses(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Outputs:
+        weights = weights * self._error_costs()[y]
+        return brier_losses(scores, weights), weights
+
+    def _measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Measures:
         wrong = predictions != y
         costs = self._error_costs()
         # Unless the user has priced the errors, missing a rare class altogether shows no skill.
@@ -201,19 +228,16 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
             "accuracy": float(np.average(~wrong, weights=weights)),
         }
 
-    def _tune(
-        self, rows: Rows, cost_on: Callable[[Rows], PointCost], rng: np.random.Generator
-    ) -> Evaluation:
+    def _tune(self, rows: Rows, tuner: Tuner) -> Evaluation:
         if not self.balanced_subsets:
-            return super()._tune(rows, cost_on, rng)
+            return super()._tune(rows, tuner)
 
-        subsets = balanced_subsets(rows.y, self.max_subsets, rng)
+        subsets = balanced_subsets(rows.y, self.max_subsets, tuner.rng)
         time_budget = self.time_budget and self.time_budget / len(subsets)
-        searched: list[tuple[PointCost, SearchResult]] = []
+        searched: list[tuple[Validation, SearchResult]] = []
         try:
             for subset in subsets:
-                cost = cost_on(rows.take(subset))
-                searched.append((cost, self._search(cost, time_budget, rng)))
+                searched.append(tuner.search(rows.take(subset), time_budget))
                 if searched[-1][1].stop_reason == "interrupted":
                     break
         except KeyboardInterrupt:

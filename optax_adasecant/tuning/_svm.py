@@ -1,9 +1,9 @@
-"""What the self-tuning classifier and regressor share: the cost of a point, and `fit`."""
+"""What the self-tuning classifier and regressor share: their settings, and `fit`."""
 
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,30 +12,25 @@ from typing import Any, Literal, Self
 import numpy as np
 from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
-from sklearn import config_context
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ._annealing import anneal
-from ._baselines import coarse_to_fine_search, grid_search, random_search
-from ._checks import check_choice, check_count, check_positive
-from ._folds import Rows, Split, as_splitter, draw_splits, draw_subset
-from ._penalty import penalized_cost
+from ._checks import check_choice, check_count, check_positive, naming
+from ._folds import Rows, as_splitter, draw_subset, strata
+from ._inputs import check_no_missing_labels, checked_groups, checked_weights
+from ._losses import is_complete, sparsest
+from ._ranges import Choice
 from ._result import Evaluation, SearchResult
 from ._scaling import Scaling, ScalingMethod
-from ._space import Ranges, SearchSpace
+from ._space import Params, Ranges, SearchSpace
+from ._tuner import SEARCHES, Tuner
+from ._validation import Measures
 
-Params = dict[str, float]
-PointCost = Callable[..., dict[str, float]]
+Outputs = tuple[np.ndarray, np.ndarray]
 
-SEARCHES = {
-    "anneal": anneal,
-    "grid": grid_search,
-    "coarse_to_fine": coarse_to_fine_search,
-    "random": random_search,
-}
 DEFAULT_RANGES = {
     "C": (math.exp(-5.5), math.exp(15.5)),
     "gamma": (math.exp(-15.5), math.exp(5.5)),
@@ -70,16 +65,16 @@ class SelfTuningSVM(BaseEstimator, ABC):
         *,
         kernel: Literal["rbf", "linear"] = "rbf",
         cv: Any = 5,
-        budget: int = 440,
+        budget: int | None = None,
         time_budget: float | None = None,
-        search: str | Callable[..., SearchResult] = "anneal",
+        search: str | Callable[..., SearchResult] = "auto",
         ranges: Ranges | None = None,
-        complexity_weight: float = 1.0,
-        complexity_exponent: float = 0.5,
-        select: Literal["centre", "best"] = "centre",
+        complexity_weight: float | None = None,
+        complexity_exponent: float | None = None,
+        select: Literal["auto", "centre", "best"] = "auto",
         tuning_size: int | float | None = None,
         redraw_folds: bool = False,
-        scaling: ScalingMethod = "minmax",
+        scaling: Literal["auto"] | ScalingMethod = "auto",
         max_iter: int | None = None,
         n_jobs: int | None = None,
         progress: bool = False,
@@ -96,7 +91,7 @@ class SelfTuningSVM(BaseEstimator, ABC):
         self.select = select
         self.tuning_size = tuning_size
         self.redraw_folds = redraw_folds
-        self.scaling: ScalingMethod = scaling
+        self.scaling: Literal["auto"] | ScalingMethod = scaling
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.progress = progress
@@ -133,6 +128,16 @@ class SelfTuningSVM(BaseEstimator, ABC):
             raise
         return self
 
+    def get_metadata_routing(self) -> Any:
+        """Asks for `groups` as `cv` would, unless `set_fit_request` has said otherwise."""
+        routing: Any = super().get_metadata_routing()
+        if routing.fit.requests.get("groups") is None:
+            splitter: Any = get_routing_for_object(self.cv)
+            states_its_needs = hasattr(self.cv, "get_metadata_routing")
+            alias = splitter.split.requests.get("groups", not states_its_needs)
+            routing.fit.add_request(param="groups", alias=alias)
+        return routing
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
@@ -145,129 +150,99 @@ class SelfTuningSVM(BaseEstimator, ABC):
         """Checks `y` and converts it to numbers."""
 
     @abstractmethod
-    def _fit_model(self, rows: Rows, params: Params, max_iter: int) -> Model:
-        """Fits the scalings and the SVM, on these rows alone."""
+    def _fit_svm(
+        self, inputs: np.ndarray, rows: Rows, params: Params, kernel: str, max_iter: int
+    ) -> tuple[Any, Scaling | None]:
+        """The SVM fitted to these rows' scaled features or kernel values, and y's scaling."""
 
     @abstractmethod
-    def _measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Params:
+    def _outputs(self, svm: Any, target: Any, inputs: np.ndarray, y: np.ndarray) -> Outputs:
+        """The predictions of a fold's SVM, and the scores that `_losses` takes."""
+
+    @abstractmethod
+    def _constant_outputs(self, constant: Any, y: np.ndarray) -> Outputs:
+        """The same for a model that predicts a constant."""
+
+    @abstractmethod
+    def _measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Measures:
         """The "error", the "skill" and any other measures of pooled predictions."""
 
+    @abstractmethod
+    def _losses(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Outputs:
+        """Each row's loss in the default cost, and its weight there."""
+
+    @property
+    def _is_published(self) -> bool:
+        """Whether the settings left open are the paper's. Naming its penalty asks for them."""
+        return bool(self._penalty())
+
+    def _penalty(self) -> dict[str, float]:
+        given = {"weight": self.complexity_weight, "exponent": self.complexity_exponent}
+        return {name: value for name, value in given.items() if value is not None}
+
+    @property
+    def _scaling(self) -> ScalingMethod:
+        if self.scaling == "auto":
+            return "minmax" if self._is_published else "standard"
+        return self.scaling
+
     def _fit(self, given: Rows) -> None:
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        with naming("random_state"):
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+        rng = np.random.default_rng(seed)
         # libsvm would drop weightless rows itself, but then misnumbers the support vectors.
         rows = given.take(np.flatnonzero(given.weights))
-        cv = as_splitter(self.cv)
-
-        with _fold_map(self.n_jobs) as fold_map, warnings.catch_warnings():
+        with warnings.catch_warnings(), _fold_map(self.n_jobs) as fold_map:
             # During the search, a solver that stops at its cap is a failed evaluation.
             warnings.simplefilter("ignore", ConvergenceWarning)
-
-            def cost_on(subset: Rows) -> PointCost:
-                def draw() -> list[Split]:
-                    return draw_splits(
-                        cv, subset, len(given), stratify=is_classifier(self), rng=rng
-                    )
-
-                def cost(params: Params, *, final: bool = False) -> dict[str, float]:
-                    splits = draw() if self.redraw_folds else first_splits
-                    return self._cost(params, subset, splits, fold_map, final=final)
-
-                first_splits = draw()
-                return cost
-
-            chosen = self._tune(self._tuning_rows(rows, rng), cost_on, rng)
+            tuner = Tuner(self, as_splitter(self.cv), len(given), fold_map, rng)
+            chosen = self._tune(self._tuning_rows(rows, rng), tuner)
 
         self.best_params_ = dict(chosen.params)
         self.cv_cost_ = chosen.cost
         self._cv_measures = chosen.details
-        self._model = self._fit_model(rows, chosen.params, self._max_iter(rows, final=True))
+        self._model = self._final_model(rows, chosen.params)
         self.svm_ = self._model.svm
         self.support_ = rows.index[self.svm_.support_]
         self.support_vectors_ = rows.X[self.svm_.support_]
         self.n_support_ = self.svm_.n_support_
         self.n_iter_ = self.svm_.n_iter_
 
-    def _tune(
-        self, rows: Rows, cost_on: Callable[[Rows], PointCost], rng: np.random.Generator
-    ) -> Evaluation:
-        self.search_result_ = self._search(cost_on(rows), self.time_budget, rng)
+    def _tune(self, rows: Rows, tuner: Tuner) -> Evaluation:
+        _, self.search_result_ = tuner.search(rows, self.time_budget)
         return self._choose(self.search_result_)
 
-    def _search(
-        self, cost: PointCost, time_budget: float | None, rng: np.random.Generator
-    ) -> SearchResult:
-        search = self.search if callable(self.search) else SEARCHES[self.search]
-        return search(
-            cost,
-            self._ranges(),
-            budget=self.budget,
-            time_budget=time_budget,
-            progress=self.progress,
-            random_state=rng,
-        )
-
     def _choose(self, result: SearchResult) -> Evaluation:
-        """The centre, unless Ctrl-C left it unevaluated or it fell in a hole in the group."""
         best, centre = result.best, result.centre
-        if self.select == "best" or math.isnan(centre.cost):
+        if self.select == "auto" and not self._is_published:
+            return sparsest([*result.evaluations, centre])
+        if self.select == "best" or not is_complete(centre):
             return best
+        # The centre can fall in a hole in the group.
         return best if centre.details["skill"] < best.details["skill"] / 2 else centre
 
-    def _cost(
-        self,
-        params: Params,
-        rows: Rows,
-        splits: list[Split],
-        fold_map: Callable[..., Iterator],
-        *,
-        final: bool,
-    ) -> dict[str, float]:
-        """The penalized, cross-validated cost of a point, with the measures behind it.
+    def _final_model(self, rows: Rows, params: Params) -> Model:
+        features = Scaling.fit(rows.X, rows.weights, self._scaling)
+        max_iter = self._max_iter(len(rows), final=True)
+        svm, target = self._fit_svm(features.transform(rows.X), rows, params, self.kernel, max_iter)
+        return Model(svm, features, target)
 
-        A `final` point is already chosen, so it is measured rather than failed for being slow.
-        """
-        max_iter = self._max_iter(rows, final=final)
-
-        def fit(training: Rows) -> Model:
-            model = self._fit_model(training, params, max_iter)
-            if model.svm.fit_status_ and not final:
-                raise RuntimeError(f"the solver did not converge within max_iter={max_iter}")
-            return model
-
-        def predict(split: Split) -> np.ndarray:
-            training, test = rows.take(split[0]), split[1]
-            if np.all(training.y == training.y[0]):
-                # libsvm refuses a single class, and there is only one thing to predict.
-                return np.full(len(test), training.y[0])
-            with _unchecked():
-                return fit(training).predict(rows.X[test])
-
-        # First, so that a point where the solver stalls wastes one fit rather than one per fold.
-        with _unchecked():
-            n_support = len(fit(rows).svm.support_)
-        predictions = np.concatenate(list(fold_map(predict, splits)))
-        tested = np.concatenate([test for _, test in splits])
-        measures = self._measure(rows.y[tested], predictions, rows.weights[tested])
-        cost = penalized_cost(
-            measures["error"],
-            n_support / len(rows),
-            skill=measures["skill"],
-            weight=self.complexity_weight,
-            exponent=self.complexity_exponent,
-        )
-        return {"cost": cost, "n_support": n_support, **measures}
-
-    def _max_iter(self, rows: Rows, *, final: bool) -> int:
-        # The fit that is kept may work much harder than the thousands that are not.
-        default = iteration_cap(len(rows)) * (100 if final else 1)
+    def _max_iter(self, n_rows: int, *, final: bool) -> int:
+        # The fit that is kept may work much harder than the many that are not.
+        default = iteration_cap(n_rows) * (100 if final else 1)
         return min(self.max_iter or default, 2**31 - 1)  # libsvm counts in 32 bits
 
     def _ranges(self) -> Ranges:
         names = ["C", *(["gamma"] if self.kernel == "rbf" else []), *self._extra_axes()]
-        custom = SearchSpace(self.ranges).ranges if self.ranges else {}
-        for name in custom:
+        ranges = {name: DEFAULT_RANGES[name] for name in names}
+        if self.ranges is None or (isinstance(self.ranges, Mapping) and not self.ranges):
+            return ranges
+        custom = SearchSpace(self.ranges)
+        for name, axis in zip(custom.names, custom.axes, strict=True):
             check_choice("With these settings, each name in ranges", name, names)
-        return {name: DEFAULT_RANGES[name] for name in names} | custom
+            for value in axis.options if isinstance(axis, Choice) else [axis.value(axis.bounds[0])]:
+                check_positive(f"Each value in ranges[{name!r}]", value, or_zero=name == "epsilon")
+        return ranges | custom.ranges
 
     def _tuning_rows(self, rows: Rows, rng: np.random.Generator) -> Rows:
         size = self.tuning_size
@@ -277,17 +252,18 @@ class SelfTuningSVM(BaseEstimator, ABC):
             size = math.ceil(size * len(rows))
         if size >= len(rows):
             return rows
-        strata = rows.y if is_classifier(self) else np.zeros(len(rows))
-        return rows.take(draw_subset(strata, size, rng))
+        return rows.take(draw_subset(strata(rows, is_classifier(self)), size, rng))
 
     def _check_params(self) -> None:
         check_choice("kernel", self.kernel, ["rbf", "linear"])
-        check_choice("select", self.select, ["centre", "best"])
-        check_choice("scaling", self.scaling, ["minmax", "standard", None])
+        check_choice("select", self.select, ["auto", "centre", "best"])
+        check_choice("scaling", self.scaling, ["auto", "minmax", "standard", None])
         if not callable(self.search):
-            check_choice("search", self.search, SEARCHES)
-        check_positive("complexity_weight", self.complexity_weight, or_zero=True)
-        check_positive("complexity_exponent", self.complexity_exponent)
+            check_choice("search", self.search, ["auto", *SEARCHES])
+        for name, value in self._penalty().items():
+            check_positive(f"complexity_{name}", value, or_zero=name == "weight")
+        if self.budget is not None:
+            check_count("budget", self.budget)
         if self.time_budget is not None:
             check_positive("time_budget", self.time_budget)
         if self.max_iter is not None:
@@ -297,18 +273,9 @@ class SelfTuningSVM(BaseEstimator, ABC):
             check_count("tuning_size, unless it is a fraction in (0, 1],", size, minimum=2)
 
     def _check_data(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Rows:
-        _check_no_missing_labels("y", y)
+        check_no_missing_labels("y", y)
         X, y = validate_data(self, X, y, dtype=np.float64, order="C", ensure_min_samples=2)
-        weights = np.ones(len(y))
-        if sample_weight is not None:
-            weights = _check_column("sample_weight", sample_weight, len(y), np.float64)
-            if weights.min() < 0 or not weights.any():
-                raise ValueError("sample_weight must not be negative, nor zero for all rows.")
-            # Weights multiply C, so their unit would otherwise shift the range searched.
-            weights = weights / weights[weights > 0].mean()
-        if groups is not None:
-            _check_no_missing_labels("groups", groups)
-            groups = _check_column("groups", groups, len(y), None)
+        weights, groups = checked_weights(sample_weight, len(y)), checked_groups(groups, len(y))
         return Rows(X, self._encode_target(y, weights), weights, groups, np.arange(len(y)))
 
     def _check_features(self, X: Any) -> np.ndarray:
@@ -316,30 +283,11 @@ class SelfTuningSVM(BaseEstimator, ABC):
         return np.asarray(validate_data(self, X, dtype=np.float64, order="C", reset=False))
 
 
-def _check_column(name: str, values: Any, length: int, dtype: Any) -> np.ndarray:
-    if (shape := np.asarray(values).shape) != (length,):
-        raise ValueError(f"{name} must have shape ({length},), one entry per row, got {shape}.")
-    return check_array(values, ensure_2d=False, dtype=dtype, input_name=name)
-
-
-def _check_no_missing_labels(name: str, values: Any) -> None:
-    """scikit-learn reports a NaN, but trips over None and pandas.NA with an obscure TypeError."""
-    labels = np.asarray(values)
-    if labels.ndim and labels.dtype == object:
-        for row, label in enumerate(labels.ravel()):
-            if label is None or type(label).__name__ == "NAType":
-                raise ValueError(f"{name} has a missing value in row {row}.")
-
-
-def _unchecked() -> Any:
-    """Skips scikit-learn's checks, which `fit` has made once and which outweigh a small fit."""
-    return config_context(assume_finite=True, skip_parameter_validation=True)
-
-
 @contextmanager
 def _fold_map(n_jobs: int | None) -> Iterator[Callable[..., Iterator]]:
     """An ordered `map` over folds. Threads suffice because libsvm releases the GIL."""
-    workers = effective_n_jobs(n_jobs)  # pyright: ignore[reportArgumentType]
+    with naming("n_jobs"):
+        workers = effective_n_jobs(n_jobs)  # pyright: ignore[reportArgumentType]
     if workers == 1:
         yield map
     else:

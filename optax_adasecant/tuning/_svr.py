@@ -10,15 +10,17 @@ from sklearn.utils import assert_all_finite
 
 from ._folds import Rows
 from ._scaling import Scaling
-from ._svm import Model, Params, SelfTuningSVM
+from ._space import Params
+from ._svm import Outputs, SelfTuningSVM
+from ._validation import Measures
 
 
 class SelfTuningSVR(RegressorMixin, SelfTuningSVM):
     """A support vector regressor that finds C, γ and ε together when it is fitted.
 
-    The error in its cost is the cross-validated mean squared error over the variance of y. The
-    target is standardized inside each fold, so C and ε are in standard deviations of y;
-    predictions are in y's own units.
+    Its cost, or the error in the published cost, is the cross-validated 1 − R². The target is
+    standardized inside each fold, so C and ε are in standard deviations of y; predictions are in
+    y's own units.
 
     It has the parameters and attributes of `SelfTuningSVC`, less those about classes.
 
@@ -47,15 +49,27 @@ class SelfTuningSVR(RegressorMixin, SelfTuningSVM):
         assert_all_finite(y, input_name="y")
         return y
 
-    def _fit_model(self, rows: Rows, params: Params, max_iter: int) -> Model:
-        features = Scaling.fit(rows.X, rows.weights, self.scaling)
+    def _fit_svm(
+        self, inputs: np.ndarray, rows: Rows, params: Params, kernel: str, max_iter: int
+    ) -> tuple[SVR, Scaling]:
         target = Scaling.fit(rows.y, rows.weights, "standard")
-        settings: dict[str, Any] = {"kernel": self.kernel, "max_iter": max_iter, **params}
-        svm = SVR(**settings)
-        svm.fit(features.transform(rows.X), target.transform(rows.y), rows.weights)
-        return Model(svm, features, target)
+        svm = SVR(kernel=kernel, max_iter=max_iter, **params)
+        # SVR takes no seed and needs none, yet without one it draws from NumPy's global generator.
+        svm.random_state = 0
+        return svm.fit(inputs, target.transform(rows.y), rows.weights), target
 
-    def _measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Params:
+    def _outputs(self, svm: SVR, target: Scaling, inputs: np.ndarray, y: np.ndarray) -> Outputs:
+        predictions = target.inverse_transform(svm.predict(inputs))
+        return predictions, predictions
+
+    def _constant_outputs(self, constant: Any, y: np.ndarray) -> Outputs:
+        predictions = np.full(len(y), constant)
+        return predictions, predictions
+
+    def _losses(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Outputs:
         deviation = float(Scaling.fit(y, weights, "standard").spread) or 1.0
-        error = float(np.average(((predictions - y) / deviation) ** 2, weights=weights))
+        return ((scores - y) / deviation) ** 2, weights
+
+    def _measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Measures:
+        error = float(np.average(self._losses(y, predictions, weights)[0], weights=weights))
         return {"error": error, "skill": 1 - error}

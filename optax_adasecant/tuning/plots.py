@@ -6,14 +6,17 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import ListedColormap
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.validation import check_is_fitted
 
 from ._checks import check_choice
-from ._result import SearchResult
+from ._ranges import Choice, Integer, Linear, Logarithmic, Range
+from ._result import Evaluation, SearchResult, as_text
 from ._svc import SelfTuningSVC
 
 _RESOLUTION = 200
@@ -32,7 +35,7 @@ def plot_cost_surface(
     ax = view.label(ax)
     points = view.points
     if view.is_plane:
-        _draw_nearest_costs(ax, points, result.costs)
+        _draw_nearest_costs(ax, points, result.costs, view.is_discrete)
     else:
         ax.plot(*points[np.argsort(points[:, 0])].T, ".-", color="tab:blue", linewidth=0.7)
     group = points[list(result.group)]
@@ -170,17 +173,25 @@ class _View:
         spare = (name for name in varying or space.names if name not in (x, y))
         self.names = [name for name in (x or next(spare, None), y or next(spare, None)) if name]
         self.is_plane = len(self.names) == 2
+        self.axes = [space.axes[space.names.index(name)] for name in self.names]
+        self.is_discrete = np.array([isinstance(axis, Choice | Integer) for axis in self.axes])
         self.result = result
         self.points = np.array([self._place(each) for each in result.evaluations])
 
-    def _place(self, evaluation: Any) -> list[float]:
-        logs = [np.log(evaluation.params[name]) for name in self.names]
-        return logs if self.is_plane else [*logs, evaluation.cost]
+    def _place(self, evaluation: Evaluation) -> list[float]:
+        values = [evaluation.params[name] for name in self.names]
+        place = list(map(_position, self.axes, values))
+        return place if self.is_plane else [*place, evaluation.cost]
 
     def label(self, ax: Axes | None) -> Axes:
-        return _labelled(
-            ax, f"ln {self.names[0]}", f"ln {self.names[1]}" if self.is_plane else "cost"
-        )
+        titles = [
+            f"ln {name}" if isinstance(axis, Logarithmic) else name
+            for name, axis in zip(self.names, self.axes, strict=True)
+        ]
+        ax = _labelled(ax, titles[0], titles[1] if self.is_plane else "cost")
+        for side, axis in zip((ax.xaxis, ax.yaxis), self.axes, strict=False):
+            _set_ticks(side, axis)
+        return ax
 
     def mark_best_and_centre(self, ax: Axes) -> None:
         ax.plot(*self._place(self.result.best), "s", color="black", markersize=7, label="best")
@@ -189,12 +200,30 @@ class _View:
         _legend(ax, *ax.get_legend_handles_labels())
 
 
-def _draw_nearest_costs(ax: Axes, points: np.ndarray, costs: np.ndarray) -> None:
+def _position(axis: Range, value: Any) -> float:
+    """Where a value is drawn: at itself on an even scale, otherwise at its coordinate."""
+    is_even = isinstance(axis, Linear) or (isinstance(axis, Integer) and not axis.log)
+    return value if is_even else axis.coordinate(value)
+
+
+def _set_ticks(side: Axis, axis: Range) -> None:
+    if isinstance(axis, Integer) and not axis.log:
+        side.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    elif isinstance(axis, Choice | Integer):
+        ticks = axis.grid(*axis.bounds, axis.size if isinstance(axis, Choice) else 5)
+        side.set_ticks(ticks, [as_text(axis.value(tick)) for tick in ticks], parse_math=False)
+
+
+def _draw_nearest_costs(
+    ax: Axes, points: np.ndarray, costs: np.ndarray, is_discrete: np.ndarray
+) -> None:
     order = np.argsort(costs)
     points, first = np.unique(points[order], axis=0, return_index=True)
     costs = np.ma.masked_invalid(costs[order][first])
     extent = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-    margin = 0.025 * extent
+    # The first and last of a few discrete values get bands as wide as the others'.
+    gaps = extent / np.maximum([len(np.unique(column)) - 1 for column in points.T], 1)
+    margin = np.maximum(0.025 * extent, is_discrete * gaps / 2)
     xs, ys, pixels = _raster(points.min(axis=0) - margin, points.max(axis=0) + margin)
     nearest = pairwise_distances_argmin(pixels / extent, points / extent).reshape(xs.shape)
     # A few diverged evaluations would otherwise leave every useful one the same colour.

@@ -12,6 +12,8 @@ from optax_adasecant.tuning import SearchSpace, anneal, make_spiral, penalized_c
 from optax_adasecant.tuning._annealing import accepts, propose, returns_to_best, temperature
 from optax_adasecant.tuning._centre import best_index, centre_of_mass, select_group
 
+LINE = SearchSpace({"x": (0.01, 100)})
+
 
 def test_440_evaluations_cool_by_a_tenth_every_ten_steps():
     levels = np.reshape([temperature(step / 440, 440) for step in range(440)], (44, 10))
@@ -61,14 +63,14 @@ def test_a_walk_that_drifts_downhill_returns_to_the_best_point():
 
 def test_ties_go_to_the_point_nearest_the_origin():
     points = np.array([[3.0], [-1.0], [0.0]])
-    assert best_index(points, np.array([0.2, 0.2, 0.3]), np.zeros(1)) == 1
+    assert best_index(points, np.array([0.2, 0.2, 0.3]), LINE) == 1
 
 
 def test_group_is_near_and_good():
     points = np.array([[0.0], [0.9], [1.0], [0.5], [0.1]])
     scores = np.array([0.5, 0.491, 0.5, 0.489, -np.inf])
-    assert select_group(points, scores, 0, radius=1, band=0.02).tolist() == [0, 1]
-    assert select_group(points, scores - 1, 0, radius=1, band=0.02).tolist() == [0, 1]
+    assert select_group(points, scores, 0, LINE, radius=1, band=0.02).tolist() == [0, 1]
+    assert select_group(points, scores - 1, 0, LINE, radius=1, band=0.02).tolist() == [0, 1]
 
 
 def test_centre_of_mass_weights():

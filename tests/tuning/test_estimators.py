@@ -1,4 +1,5 @@
 import pickle
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,13 +14,15 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from optax_adasecant.tuning import (
+    Choice,
+    Linear,
     SearchError,
     SelfTuningSVC,
     SelfTuningSVR,
     make_spiral,
     random_search,
 )
-from optax_adasecant.tuning._folds import balanced_subsets, draw_subset
+from optax_adasecant.tuning._folds import Rows, balanced_subsets, draw_splits, draw_subset
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 
@@ -29,6 +32,7 @@ OVERLAP = IRIS[0][50:130, :2], IRIS[1][50:130] - 1
 POINT = {"C": (8.0, 8.0), "gamma": (2.0, 2.0)}
 NEAR = {"C": (1, 100), "gamma": (0.1, 2)}
 both = pytest.mark.parametrize("kind", [SelfTuningSVC, SelfTuningSVR])
+both_methods = pytest.mark.parametrize("weight", [None, 1], ids=["default", "published"])
 
 
 def quick(kind=SelfTuningSVC, **settings):
@@ -37,7 +41,11 @@ def quick(kind=SelfTuningSVC, **settings):
 
 def fixed(kind=SelfTuningSVC, **settings):
     ranges = POINT | ({"epsilon": (0.1, 0.1)} if kind is SelfTuningSVR else {})
-    return quick(kind, **{"budget": 1, "ranges": ranges} | settings)
+    return quick(kind, **{"budget": 1, "ranges": ranges, "scaling": "minmax"} | settings)
+
+
+def published(kind=SelfTuningSVC, **settings):
+    return quick(kind, complexity_weight=1, **settings)
 
 
 def reference(**settings):
@@ -51,7 +59,7 @@ def sinc(rows, noise, seed):
 
 
 @parametrize_with_checks(
-    [SelfTuningSVC(budget=12, cv=2), SelfTuningSVR(budget=20, cv=2)],
+    [SelfTuningSVC(budget=4, cv=2), SelfTuningSVR(budget=4, cv=2)],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "scikit-learn's own SVMs fail it too"
     },
@@ -65,7 +73,7 @@ def test_scikit_learn_conformance(estimator, check):
 @pytest.mark.parametrize("search", ["anneal", "grid", "coarse_to_fine", "random"])
 @pytest.mark.parametrize(("kernel", "names"), [("rbf", ["C", "gamma"]), ("linear", ["C"])])
 def test_learns_iris(search, kernel, names):
-    model = quick(search=search, kernel=kernel, budget=30).fit(*IRIS)
+    model = published(search=search, kernel=kernel, budget=30).fit(*IRIS)
     assert list(model.best_params_) == names
     assert 0.9 < model.cv_accuracy_ <= 1
     assert model.score(*IRIS) > 0.93
@@ -74,13 +82,13 @@ def test_learns_iris(search, kernel, names):
 
 
 def test_solves_the_noisy_spiral():
-    model = quick(budget=100, cv=5).fit(*make_spiral(noise=0.02, random_state=0))
+    model = published(budget=100, cv=5).fit(*make_spiral(noise=0.02, random_state=0))
     assert model.score(*make_spiral(noise=0.02, random_state=1)) > 0.95
 
 
 @pytest.mark.parametrize("select", ["centre", "best"])
 def test_reports_and_fits_the_selected_point(select):
-    model = quick(select=select, ranges={"C": (10, 11), "gamma": (0.2, 0.21)}).fit(*IRIS)
+    model = published(select=select, ranges={"C": (10, 11), "gamma": (0.2, 0.21)}).fit(*IRIS)
     assert model.search_result_.best.params != model.search_result_.centre.params
     chosen = getattr(model.search_result_, select)
     assert model.best_params_ == chosen.params == {"C": model.svm_.C, "gamma": model.svm_.gamma}
@@ -90,31 +98,33 @@ def test_reports_and_fits_the_selected_point(select):
     )
 
 
+@both_methods
 @pytest.mark.parametrize("cv", ["loo", model_selection.KFold(4, shuffle=True, random_state=1)])
-def test_features_are_scaled_inside_each_fold(cv):
+def test_features_are_scaled_inside_each_fold(cv, weight):
     X, y = OVERLAP[0].copy(), OVERLAP[1]
     X[3] = 40  # an outlier, so that scaling before splitting would show
     splitter = model_selection.LeaveOneOut() if cv == "loo" else cv
     expected = model_selection.cross_val_predict(reference(), X, y, cv=splitter)
-    model = fixed(cv=cv).fit(X, y)
+    model = fixed(cv=cv, complexity_weight=weight).fit(X, y)
     assert model.cv_accuracy_ == pytest.approx(np.mean(expected == y))
     np.testing.assert_array_equal(model.support_, reference().fit(X, y)[-1].support_)
 
 
-@pytest.mark.parametrize(("scaling", "steps"), [("standard", [StandardScaler()]), (None, [])])
+@pytest.mark.parametrize(("scaling", "steps"), [("auto", [StandardScaler()]), (None, [])])
 def test_other_scalings(scaling, steps):
     expected = make_pipeline(*steps, SVC(C=8, gamma=2)).fit(*OVERLAP).decision_function(OVERLAP[0])
     actual = fixed(scaling=scaling).fit(*OVERLAP).decision_function(OVERLAP[0])
     np.testing.assert_allclose(actual, expected, atol=0.01)
 
 
-def test_sample_weight_reaches_fitting_and_scoring():
+@both_methods
+def test_sample_weight_reaches_fitting_and_scoring(weight):
     X, y = OVERLAP
     weights = np.random.default_rng(0).exponential(size=len(y))
     cv = model_selection.KFold(4, shuffle=True, random_state=0)
     params = {"svc__sample_weight": weights / weights.mean()}
     expected = model_selection.cross_val_predict(reference(), X, y, cv=cv, params=params) == y
-    model = fixed(cv=cv).fit(X, y, sample_weight=1e6 * weights)
+    model = fixed(cv=cv, complexity_weight=weight).fit(X, y, sample_weight=1e6 * weights)
     assert model.cv_accuracy_ == pytest.approx(np.average(expected, weights=weights))
     assert model.cv_accuracy_ != pytest.approx(expected.mean())
 
@@ -141,11 +151,60 @@ def test_groups_stay_together(kind, cv):
     assert grouped.search_result_.best.details["skill"] < 0.5
 
 
-def test_groups_are_routed_through_a_pipeline():
-    groups = np.arange(150) % 5
-    with config_context(enable_metadata_routing=True):
-        model = fixed(cv=model_selection.GroupKFold(5)).set_fit_request(groups=True)
-        assert make_pipeline(StandardScaler(), model).fit(*IRIS, groups=groups).score(*IRIS) > 0.9
+class Spy(model_selection.GroupKFold):
+    """Keeps the groups of every split, also when it is copied."""
+
+    seen: ClassVar = []
+
+    def split(self, X, y=None, groups=None):
+        self.seen.append(groups)
+        return super().split(X, y, groups)
+
+
+@both
+@config_context(enable_metadata_routing=True)
+def test_groups_are_routed_to_the_splitter(kind):
+    groups = np.arange(150) % 6
+    Spy.seen.clear()
+    make_pipeline(StandardScaler(), fixed(kind, cv=Spy(3))).fit(*IRIS, groups=groups)
+    renamed = fixed(kind, cv=Spy(3).set_split_request(groups="site"))
+    make_pipeline(renamed).fit(*IRIS, site=groups)
+    make_pipeline(fixed(kind, cv=Spy(3)).set_fit_request(groups="lab")).fit(*IRIS, lab=groups)
+    np.testing.assert_array_equal(Spy.seen, [groups] * 3)
+
+    Spy.seen.clear()
+    outer = {"cv": model_selection.GroupKFold(2), "params": {"groups": groups}}
+    model_selection.cross_validate(fixed(kind, cv=Spy(3)), *IRIS, **outer, error_score="raise")
+    assert [len(set(seen)) for seen in Spy.seen] == [3, 3]
+
+
+@config_context(enable_metadata_routing=True)
+def test_groups_are_asked_for_only_where_they_are_used():
+    def asks(model):
+        return bool(model.get_metadata_routing().consumes("fit", ["groups"]))
+
+    assert asks(SelfTuningSVC())
+    assert not asks(SelfTuningSVC().set_fit_request(groups=False))
+    assert not asks(SelfTuningSVC(cv=model_selection.KFold()))
+
+
+def test_grouped_folds_are_stratified():
+    """Before scikit-learn 1.8, a shuffled StratifiedGroupKFold lost the stratification."""
+    groups = np.arange(100) // 4
+    y = (groups % 5 == 0).astype(int)
+    rows = Rows(y[:, None], y, np.ones(100), groups, np.arange(100))
+    for seed in range(5):
+        splits = draw_splits(5, rows, 100, stratify=True, rng=np.random.default_rng(seed))
+        assert [y[test].sum() for _, test in splits] == [4] * 5
+
+
+@both
+@both_methods
+def test_a_seeded_fit_leaves_the_global_generator_alone(kind, weight):
+    before = pickle.dumps(np.random.get_state())
+    cv = model_selection.ShuffleSplit(2)
+    quick(kind, complexity_weight=weight, cv=cv, budget=3, ranges=NEAR).fit(*IRIS)
+    assert pickle.dumps(np.random.get_state()) == before
 
 
 def test_given_splits_keep_their_row_numbers_when_rows_are_left_out():
@@ -202,31 +261,33 @@ def test_balanced_weights_for_three_classes_are_normalized_inverse_frequencies()
     np.testing.assert_allclose(actual, expected, atol=0.01)
 
 
+@pytest.mark.parametrize(("weight", "budget"), [(None, None), (1, 60)])
 @pytest.mark.parametrize("class_weight", [None, "balanced", "search"])
-def test_a_constant_does_not_win_on_a_rare_class(class_weight):
+def test_a_constant_does_not_win_on_a_rare_class(class_weight, weight, budget):
     X, y = datasets.make_classification(
         2000, 10, weights=[0.9], flip_y=0.05, class_sep=0.8, random_state=1
     )
-    model = quick(budget=60, class_weight=class_weight).fit(X[:300], y[:300])
+    model = quick(budget=budget, complexity_weight=weight, class_weight=class_weight)
+    model.fit(X[:300], y[:300])
     assert balanced_accuracy_score(y[300:], model.predict(X[300:])) > 0.65
 
 
 def test_a_constant_does_not_win_on_a_noisy_regression():
     X, y = sinc(200, noise=0.45, seed=0)
-    model = quick(SelfTuningSVR, budget=120).fit(X, y)
+    model = published(SelfTuningSVR, budget=120).fit(X, y)
     X_new, clean = sinc(500, noise=0, seed=1)
     assert model.score(X_new, clean) > 0.5
 
-    def published(evaluation):
+    def unguarded(evaluation):
         return evaluation.details["error"] + np.sqrt(evaluation.details["n_support"] / 200)
 
     # The test is a fair one: without the guard, the chosen model would lose to a constant's 1.
-    assert published(model.search_result_.best) > 1
+    assert unguarded(model.search_result_.best) > 1
 
 
 def test_regression_does_not_depend_on_units():
     X, y = sinc(100, noise=0.05, seed=0)
-    model = quick(SelfTuningSVR, budget=60).fit(X, y)
+    model = quick(SelfTuningSVR, budget=None).fit(X, y)
     assert list(model.best_params_) == ["C", "gamma", "epsilon"]
     assert model.score(*sinc(200, noise=0.05, seed=1)) > 0.8
     rescaled = fixed(SelfTuningSVR).fit(1e-20 * X, 1e6 * y + 5e6).predict(1e-20 * X)
@@ -259,7 +320,7 @@ def test_a_constant_column_is_ignored_even_if_it_changes_later(kind):
 
 @pytest.mark.parametrize("size", [45, 0.3])
 def test_tunes_on_a_subset_and_fits_all_rows(size):
-    model = fixed(tuning_size=size).fit(*IRIS)
+    model = fixed(tuning_size=size, complexity_weight=1).fit(*IRIS)
     n_support = model.search_result_.best.details["n_support"]
     assert model.cv_cost_ == pytest.approx(1 - model.cv_accuracy_ + np.sqrt(n_support / 45))
     np.testing.assert_array_equal(model.support_, fixed().fit(*IRIS).support_)
@@ -273,7 +334,7 @@ def test_a_subset_is_proportional_but_keeps_rare_classes():
 
 def test_balanced_subsets_take_the_median():
     X, y = IRIS[0][44:58], IRIS[1][44:58]  # 6 and 8 rows, as in the paper's retinal data
-    model = quick(balanced_subsets=True, budget=4, cv=2, ranges=NEAR).fit(X, y)
+    model = published(balanced_subsets=True, budget=4, cv=2, ranges=NEAR).fit(X, y)
     assert len(model.subset_results_) == 28
     centres = [result.centre for result in model.subset_results_]
     for name, value in model.best_params_.items():
@@ -283,6 +344,12 @@ def test_balanced_subsets_take_the_median():
     )
     assert model.cv_accuracy_ > 0.9
     assert model.score(X, y) == 1
+
+
+def test_balanced_subsets_under_the_default_method():
+    X, y = IRIS[0][46:55], IRIS[1][46:55]
+    model = quick(balanced_subsets=True, budget=3).fit(X, y)
+    assert (len(model.subset_results_), model.cv_accuracy_, model.score(X, y)) == (5, 1, 1)
 
 
 def test_many_balanced_subsets_are_sampled():
@@ -331,10 +398,8 @@ def test_ctrl_c_leaves_a_fitted_model(subsets):
 
 def test_ctrl_c_in_the_final_fit_keeps_the_search():
     class Interrupted(SelfTuningSVC):
-        def _fit_model(self, rows, params, max_iter):
-            if len(rows) == 150:
-                raise KeyboardInterrupt
-            return super()._fit_model(rows, params, max_iter)
+        def _final_model(self, rows, params):
+            raise KeyboardInterrupt
 
     model = quick(Interrupted, tuning_size=60)
     with pytest.raises(KeyboardInterrupt):
@@ -381,6 +446,13 @@ def test_a_refit_forgets_earlier_subsets():
         ({"tuning_size": 1.5}, {}, "tuning_size"),
         ({"tuning_size": 4}, {}, "tuning_size"),
         ({"ranges": {"c": (1, 2)}}, {}, "ranges.*'c'"),
+        ({"complexity_exponent": 0}, {}, "complexity_exponent"),
+        ({"select": "sparse"}, {}, "select"),
+        ({"random_state": "0"}, {}, "random_state"),
+        ({"n_jobs": 0}, {}, "n_jobs"),
+        ({"ranges": []}, {}, "ranges"),
+        ({"ranges": {"C": Linear(0, 1)}}, {}, "ranges.*'C'.*positive"),
+        ({"ranges": {"gamma": Choice([1, "scale"])}}, {}, "ranges.*'gamma'.*'scale'"),
         ({"class_weight": "search"}, {}, "two classes"),
         ({"class_weight": {"0": 2}}, {}, "label in class_weight"),
         ({}, {"X": np.where(IRIS[0] > 7, np.nan, IRIS[0])}, "X contains NaN"),

@@ -6,8 +6,18 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import StratifiedKFold
 
-from optax_adasecant.tuning import SelfTuningSVC, anneal, grid_search, plots, random_search
+from optax_adasecant.tuning import (
+    Choice,
+    Integer,
+    Linear,
+    SelfTuningSVC,
+    anneal,
+    grid_search,
+    plots,
+    random_search,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -52,6 +62,29 @@ def test_a_single_axis_is_drawn_against_cost():
         np.testing.assert_allclose(drawn(plot(result), "best"), expected)
 
 
+@pytest.mark.parametrize("plot", [plots.plot_cost_surface, plots.plot_search_path])
+def test_other_ranges_are_drawn_in_their_own_values(plot):
+    ranges = {
+        "shift": Linear(-1, 4),
+        "depth": Integer(1, 3),
+        "kind": Choice([NOT_MATHS, math.tanh]),
+        "width": Integer(4, 64, log=True),
+    }
+
+    def cost(p):
+        return abs(p["shift"] - 3) + abs(p["depth"] - 2) + (p["kind"] == NOT_MATHS) + 1 / p["width"]
+
+    result = grid_search(cost, ranges, **QUIET)
+    ax = plot(result)
+    np.testing.assert_allclose(drawn(ax, "best"), [[3, 2]])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("shift", "depth")
+    assert all(tick == round(tick) for tick in ax.get_yticks())
+    ax = plot(result, "kind", "width")
+    np.testing.assert_allclose(drawn(ax, "best"), [[ax.get_xticks()[1], ax.get_yticks()[-1]]])
+    assert [label.get_text() for label in ax.get_xticklabels()] == [NOT_MATHS, "tanh"]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["4", "8", "16", "32", "64"]
+
+
 def test_only_annealing_has_a_path():
     ranges = {"a": (0.1, 10), NOT_MATHS: (0.1, 10)}
     annealed, sampled = (s(cost, ranges, budget=40, **QUIET) for s in (anneal, random_search))
@@ -63,7 +96,8 @@ def test_only_annealing_has_a_path():
 
 def test_equal_class_weights_give_the_unweighted_accuracy():
     X, y = (part[50:130] for part in load_iris(return_X_y=True))
-    model = SelfTuningSVC(budget=1, ranges={"C": (1, 1), "gamma": (1, 1)}, random_state=0).fit(X, y)
+    cv = StratifiedKFold(shuffle=True, random_state=0)
+    model = SelfTuningSVC(cv=cv, ranges={"C": (1, 1), "gamma": (1, 1)}).fit(X, y)
     weights, accuracies = plots.plot_class_weight(model, X, y, steps=5).lines[0].get_data()
     assert (weights[2], accuracies[2]) == pytest.approx((0.5, model.cv_accuracy_))
     assert accuracies[0] < accuracies[2] > accuracies[-1]

@@ -204,6 +204,7 @@ def test_a_huge_grid_is_refused(budget):
         (RANGES, {"time_budget": 0}, "time_budget"),
         (RANGES, {"radius": -1}, "radius"),
         (RANGES, {"band": math.nan}, "band"),
+        (RANGES, {"random_state": "0"}, "random_state"),
     ],
 )
 def test_bad_arguments_are_named(search, ranges, options, cause):

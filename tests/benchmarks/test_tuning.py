@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.model_selection import ParameterGrid
 
-from benchmarks.tuning import experiments, report, runner
-from benchmarks.tuning.datasets import read_wisconsin
-from benchmarks.tuning.peers import grid_search_cv
+from benchmarks.results import with_tables
+from benchmarks.tuning import experiments, report
+from benchmarks.tuning.datasets import DATASETS, read_wisconsin
+from benchmarks.tuning.peers import tpe_search
 from optax_adasecant.tuning import SelfTuningSVC
 
 SAMPLE = "11,1,2,3,4,5,6,7,8,9,2\n12,1,1,1,1,1,?,1,1,1,2\n13,10,9,8,7,6,5,4,3,2,4\n"
@@ -26,7 +26,8 @@ def wisconsin():
     ("class_weight", "accuracy", "n_support"), [(None, 0.96, 56), ("balanced", 0.963, 54)]
 )
 def test_wisconsin_figures(wisconsin, class_weight, accuracy, n_support):
-    model = SelfTuningSVC(cv=10, class_weight=class_weight, random_state=0).fit(*wisconsin)
+    model = SelfTuningSVC(complexity_weight=1, cv=10, class_weight=class_weight, random_state=0)
+    model.fit(*wisconsin)
     assert len(model.search_result_.evaluations) == 440
     assert model.cv_accuracy_ >= accuracy
     assert len(model.support_) <= n_support
@@ -35,7 +36,8 @@ def test_wisconsin_figures(wisconsin, class_weight, accuracy, n_support):
 
 def test_wisconsin_at_a_fixed_point(wisconsin):
     ranges = {"C": np.exp([5, 5]), "gamma": np.exp([-5, -5])}
-    model = SelfTuningSVC(cv=10, budget=1, ranges=ranges, random_state=0).fit(*wisconsin)
+    model = SelfTuningSVC(complexity_weight=1, cv=10, budget=1, ranges=ranges, random_state=0)
+    model.fit(*wisconsin)
     assert len(wisconsin[1]) == 683
     assert round(model.cv_accuracy_ * 683) >= 657
     assert abs(len(model.support_) - 52) <= 1
@@ -74,46 +76,22 @@ def test_a_bad_file_is_named(tmp_path, text, cause):
         read_wisconsin(tmp_path / "data")
 
 
-def test_runs_are_saved_as_they_end_and_not_repeated(tmp_path):
-    path, plan, calls = tmp_path / "runs.json", {"seed": range(3)}, []
-
-    def run(seed):
-        calls.append(seed)
-        if calls == [0, 1]:
-            raise KeyboardInterrupt
-        return {"score": 10 * seed}
-
-    with pytest.raises(KeyboardInterrupt):
-        runner.run_plan(run, plan, path)
-    runner.run_plan(run, plan, path)
-    assert calls == [0, 1, 1, 2]
-    assert runner.load(path) == [{"seed": seed, "score": 10 * seed} for seed in range(3)]
+@pytest.mark.parametrize("method", experiments.METHODS.values(), ids=experiments.METHODS)
+def test_every_method_learns(method):
+    assert experiments.compare(method, DATASETS["wine"], 0, None)["score"] > 0.9
 
 
-@pytest.mark.parametrize(
-    ("names", "budget"),
-    [(["C", "gamma"], 440), (["C", "gamma"], 216), (["C", "gamma", "epsilon"], 216)],
-)
-def test_the_grid_gets_an_equal_budget(names, budget):
-    assert len(ParameterGrid(grid_search_cv(None, names, budget, cv=5).param_grid)) == budget
-
-
-@pytest.mark.parametrize("method", [experiments.GRID, "TPE"])
-def test_peers_learn(method):
-    record = experiments.comparison(None, dataset="wine", method=method, seed=0, budget=16)
-    assert record["score"] > 0.9
+def test_tpe_minimizes():
+    result = tpe_search(lambda p: abs(p["x"] - 3), {"x": (0.1, 100)}, budget=40, random_state=0)
+    assert result.best.cost < 0.5
 
 
 def test_spread():
-    assert report.spread([{"C": np.e**3, "g": 1}, {"g": np.e**8, "C": np.e**-3}]) == pytest.approx(
-        5
-    )
+    assert report.spread([[3, 0], [-3, 8]]) == pytest.approx(5)
 
 
-@pytest.mark.parametrize("name", runner.PLANS)
-def test_the_docs_show_the_saved_runs(name):
-    page = (Path(__file__).parents[2] / "docs/tuning-results.md").read_text(encoding="utf-8")
-    tables = report.tables(name, runner.RESULTS)
-    assert tables
-    for table in tables:
-        assert table in page
+def test_the_page_shows_every_run_of_todays_code():
+    for name, runs in experiments.EXPERIMENTS.items():
+        assert experiments.saved(name, experiments.RESULTS).keys() == runs.keys()
+    page = (Path(__file__).parents[2] / "docs/results/tuning.md").read_text(encoding="utf-8")
+    assert page == with_tables(page, report.tables(experiments.RESULTS))
