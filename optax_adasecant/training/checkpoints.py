@@ -16,6 +16,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 from orbax.checkpoint import checkpoint_managers as policies
 
+from optax_adasecant import upgrade_state
 from optax_adasecant.training import processes
 from optax_adasecant.training.errors import explained
 from optax_adasecant.training.formats import check_version, versioned
@@ -96,7 +97,7 @@ class Checkpoints:
                     )
                 # An earlier release wrote it, when this optimizer kept other arrays.
                 arrays = read(name, {k: np.zeros(v.shape, v.dtype) for k, v in stored.items()})
-                return jax.tree.map(_placed_like, upgrade_state(arrays, template), template)
+                return upgrade_state(arrays, template)
 
             return TrainState(*map(restore_part, like._fields, like)), record["history"]
 
@@ -134,10 +135,6 @@ class Checkpoints:
             yield manager
 
 
-def upgrade_state(stored: dict[str, Any], like: Any) -> Any:
-    raise ValueError("its optimizer state has other arrays than this optimizer keeps")
-
-
 @contextlib.contextmanager
 def _plainly_named(folder: Path) -> Iterator[Path]:
     """Orbax takes `[1]` in a path for a pattern, and then writes what it cannot read back."""
@@ -164,11 +161,6 @@ def _by_path(tree: Any) -> dict[str, Any]:
 
 def _shapes(arrays: Any) -> dict[str, tuple[int, ...]]:
     return {path: tuple(array.shape) for path, array in arrays.items()}
-
-
-def _placed_like(array: Any, like: jax.Array) -> jax.Array:
-    whole = processes.to_host(array)
-    return jax.make_array_from_callback(like.shape, like.sharding, whole.__getitem__, like.dtype)
 
 
 def _checksum(arrays: dict[str, jax.Array]) -> int:

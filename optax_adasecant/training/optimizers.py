@@ -17,6 +17,7 @@ class _Recipe(NamedTuple):
 OPTIMIZERS = {
     "adasecant": _Recipe("optax_adasecant:adasecant", 1.0),
     "block_adasecant": _Recipe("optax_adasecant:block_adasecant", 1.0),
+    "matrix_adasecant": _Recipe("optax_adasecant:matrix_adasecant", 1.0),
     "adadelta": _Recipe("optax:adadelta", 1.0),
     "adagrad": _Recipe("optax:adagrad", 1e-2),
     "adam": _Recipe("optax:adam", 1e-3),
@@ -27,7 +28,8 @@ OPTIMIZERS = {
     "rmsprop": _Recipe("optax:rmsprop", 1e-3),
     "sgd": _Recipe("optax:sgd", 1e-1),
 }
-DEFAULT_OPTIMIZER = "adasecant"
+# Of ours, the soonest to reach a good validation error: see docs/results/training.md.
+DEFAULT_OPTIMIZER = "block_adasecant"
 
 
 def make_optimizer(name: str, learning_rate: float | None = None) -> "optax.GradientTransformation":

@@ -10,12 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-import optax_adasecant
 from optax_adasecant.training.cli import main
 from optax_adasecant.training.optimizers import DEFAULT_OPTIMIZER
 from optax_adasecant.training.plot import learning_curve_png
 from optax_adasecant.training.predict import load_classifier
-from tests.training.support import blobs, contents, finish, losses, metrics, run
+from tests.training.support import SCRIPT, blobs, contents, finish, losses, metrics, run
 
 
 @pytest.mark.slow
@@ -28,7 +27,8 @@ def test_no_flags_trains_on_the_digits(launch):
 @pytest.mark.skipif("ADASECANT_MNIST_DIR" not in os.environ, reason="ADASECANT_MNIST_DIR is unset")
 def test_five_epochs_of_mnist(tmp_path):
     folder = os.environ["ADASECANT_MNIST_DIR"]
-    run("--dataset=mnist", "--data-dir", folder, "--epochs=5", "--out", tmp_path)
+    paper = "--dataset=mnist", "--optimizer=adasecant", "--epochs=5"
+    run(*paper, "--data-dir", folder, "--out", tmp_path)
     assert metrics(tmp_path)[-1]["train_nll"] <= 0.07
     assert metrics(tmp_path)[-1]["valid_error"] <= 0.03
 
@@ -140,16 +140,13 @@ def test_help(capsys):
 
 
 def test_the_flags_need_no_slow_import():
-    # The package's own `__init__` is left out of it.
     program = """
-import sys, types
-sys.modules["optax_adasecant"] = package = types.ModuleType("optax_adasecant")
-package.__path__ = [sys.argv[1]]
+import sys
 from optax_adasecant.training.cli import main
 assert main(["--epochs=0"]) == 1
 assert not {"jax", "numpy", "flax", "orbax", "pyarrow"} & sys.modules.keys()
 """
-    subprocess.run([sys.executable, "-c", program, *optax_adasecant.__path__], check=True)
+    subprocess.run([sys.executable, "-c", program], cwd=SCRIPT.parents[1], check=True)
 
 
 def test_a_missing_extra_is_named(refusal, monkeypatch):

@@ -5,13 +5,23 @@ predicted from them and reached one epoch later. Never write it again with a lat
 """
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
+import jax
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
+from flax import nnx
 from sklearn.datasets import load_digits
 
+from optax_adasecant import block_adasecant
+from optax_adasecant.maxout import MaxoutNetwork
+from optax_adasecant.training import loop
+from optax_adasecant.training.checkpoints import Checkpoints
+from optax_adasecant.training.errors import TrainingError
+from optax_adasecant.training.placement import Placement
 from optax_adasecant.training.predict import load_classifier
 from tests.training.support import losses, metrics, run, survey
 
@@ -32,14 +42,35 @@ def test_it_predicts_what_it_did(expected, tmp_path, name):
     )
 
 
-@pytest.mark.parametrize("name", ["adasecant", "block_adasecant"])
-def test_it_resumes_with_its_own_optimizer(expected, tmp_path, name):
+# The step rule of `block_adasecant` has changed since. This epoch halves the loss, then and now.
+@pytest.mark.parametrize(("name", "tolerance"), [("adasecant", 1e-3), ("block_adasecant", 0.05)])
+def test_it_resumes_with_its_own_optimizer(expected, tmp_path, name, tolerance):
     out = tmp_path / name
     before = metrics(out)
     run("--out", out, "--resume", "--epochs=3")
     assert metrics(out)[:2] == before
     assert json.loads((out / "settings.json").read_text())["settings"]["optimizer"] == name
-    assert losses(out)[2] == pytest.approx(expected[name]["next_train_nll"], rel=1e-3)
+    assert losses(out)[2] == pytest.approx(expected[name]["next_train_nll"], rel=tolerance)
+
+
+@pytest.mark.parametrize("layout", ["single", "fully-sharded"])
+def test_a_state_that_has_gained_fields_keeps_every_stored_array(expected, tmp_path, layout):
+    folder = tmp_path / "block_adasecant" / "checkpoints"
+    model = MaxoutNetwork(64, 10, depth=1, units=4, pieces=2, rngs=nnx.Rngs(0))
+    fresh = loop.init_state(model, block_adasecant(), Placement.create(layout))
+    state, _ = Checkpoints(folder).restore(2, fresh)
+    stored = ocp.StandardCheckpointer().restore(folder / "2" / "opt_state")
+    leaves = jax.tree.leaves_with_path(state.opt_state)
+    restored = {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
+    assert stored.keys() < restored.keys()
+    for path, array in stored.items():
+        np.testing.assert_array_equal(restored[path], array)
+    assert jax.tree.all(jax.tree.map(lambda x, y: x.sharding == y.sharding, state, fresh))
+
+    shutil.rmtree(folder / "2" / "opt_state")
+    shutil.copytree(folder / "1" / "opt_state", folder / "2" / "opt_state")
+    with pytest.raises(TrainingError, match="checksum of its opt_state"):
+        Checkpoints(folder).restore(2, fresh)
 
 
 @pytest.mark.parametrize("name", ["survey", "survey_float32"])

@@ -56,7 +56,7 @@ def is_saving(out):
     return any(out.glob("checkpoints/*tmp*"))
 
 
-@pytest.mark.parametrize("optimizer", ["adasecant", "block_adasecant", "sgd"])
+@pytest.mark.parametrize("optimizer", ["adasecant", "block_adasecant", "matrix_adasecant", "sgd"])
 def test_an_extended_run_equals_an_unbroken_one(small, tmp_path, optimizer):
     run(*small, "--optimizer", optimizer, "--epochs=2", "--out", tmp_path / "whole")
     run(*small, "--optimizer", optimizer, "--epochs=1", "--out", tmp_path / "parts", "--resume")

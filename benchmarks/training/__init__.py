@@ -1,0 +1,1 @@
+"""Which of our optimizers the training command should start with, and what reading costs."""
