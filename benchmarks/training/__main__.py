@@ -35,9 +35,10 @@ EPOCHS_DIVIDED_BY = {"matrix_adasecant": 3}
 
 def write_table(path: Path, rows: int = 100_000) -> None:
     """Thirty columns of numbers in various units, 1% of them missing, and two of text."""
-    values, labels = make_classification(
+    generated = make_classification(
         rows, 32, n_informative=12, n_classes=4, scale=None, shift=None, random_state=0
     )
+    values, labels = np.asarray(generated[0]), np.asarray(generated[1])
     gaps = np.random.default_rng(0).random(values.shape) < 0.01
     columns = {f"x{at}": pa.array(values[:, at].round(3), mask=gaps[:, at]) for at in range(30)}
     for at in (30, 31):
@@ -86,7 +87,8 @@ def main() -> None:
     def cell(optimizer: str, workload: str) -> str:
         epochs, good = WORKLOADS[workload]
         epochs = math.ceil(epochs / EPOCHS_DIVIDED_BY.get(optimizer, 1))
-        made_by = fingerprint(getattr(optax_adasecant, optimizer), curve, epochs)
+        parts = getattr(optax_adasecant, optimizer), curve, Settings(epochs=epochs), write_table
+        made_by = fingerprint(parts, ignoring=("optax_adasecant.training",))
         run = functools.partial(curve, optimizer, datasets[workload], epochs)
         rows = Results(RESULTS, made_by).get(f"{optimizer} on {workload}", run)
         reached = next((f"{r['seconds']:.0f} s" for r in rows if r["valid_error"] <= good), "never")
