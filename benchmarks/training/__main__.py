@@ -9,6 +9,7 @@ import math
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -35,8 +36,9 @@ EPOCHS_DIVIDED_BY = {"matrix_adasecant": 3}
 
 def write_table(path: Path, rows: int = 100_000) -> None:
     """Thirty columns of numbers in various units, 1% of them missing, and two of text."""
+    random_units: dict[str, Any] = {"scale": None, "shift": None}
     generated = make_classification(
-        rows, 32, n_informative=12, n_classes=4, scale=None, shift=None, random_state=0
+        rows, 32, n_informative=12, n_classes=4, random_state=0, **random_units
     )
     values, labels = np.asarray(generated[0]), np.asarray(generated[1])
     gaps = np.random.default_rng(0).random(values.shape) < 0.01
