@@ -11,5 +11,5 @@ run() { uv run --all-extras --with "jax[cuda13]" "$@"; }
 
 # The tests compare with float64 references, which TensorFloat-32 products would miss.
 JAX_DEFAULT_MATMUL_PRECISION=highest run pytest tests/core
-run adasecant-train --optimizer block_adasecant --out "$out/training" --resume
+run adasecant-train --optimizer matrix_adasecant --out "$out/training" --resume
 run python -m scripts.benchmark_speed --results "$out/speed.json"
