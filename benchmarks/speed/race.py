@@ -20,7 +20,7 @@ from benchmarks.results import Results, fixed, rounded, table
 from benchmarks.speed.timing import seconds
 from optax_adasecant.maxout import MaxoutNetwork
 
-TRANSFORMERS = ("transformer_96", "transformer_128", "transformer_256")
+TRANSFORMERS = ("transformer_96", "transformer_128")
 RACERS = ("matrix", "soap", "muon", BASELINE)
 # A peer's steps all cost the same, so only one stretch in so many is timed.
 PEER_TURNS = 5

@@ -42,7 +42,6 @@ SUITE = {
 
 
 def _built(names: tuple[str, ...]) -> dict[str, optax.GradientTransformation]:
-    jax.clear_caches()
     return {name: OPTIMIZERS[name].build(Plan()) for name in names}
 
 
@@ -89,22 +88,25 @@ def tables(results: Path) -> dict[str, str]:
     }
 
 
-def main(results: Path, mnist: Path | None = None, page: bool = False) -> None:
+def main(
+    results: Path, mnist: Path | None = None, only: tuple[str, ...] = (), page: bool = False
+) -> None:
     """Measures every case that the file lacks, then prints the tables.
 
     Args:
         results: The JSON file to keep the figures in. Name a new one for each machine.
         mnist: A folder with MNIST's four IDX files. With it, whole runs are raced too.
+        only: Measure just the cases whose names contain one of these.
         page: Write the tables and the picture into the manual.
     """
-    saved = _store(results)
-    for name, entry in SUITE.items():
-        saved.get(name, functools.partial(_measure, entry))
-    for name, interface in INTERFACES.items():
-        saved.get(name, functools.partial(_measure_interface, interface))
-    for name, run in race.races(Sources(mnist)).items() if mnist else ():
-        jax.clear_caches()
-        race.store(results).get(name, run)
+    races = race.races(Sources(mnist)) if mnist else {}
+    costs = {name: functools.partial(_measure, entry) for name, entry in SUITE.items()}
+    costs |= {name: functools.partial(_measure_interface, x) for name, x in INTERFACES.items()}
+    for saved, runs in (race.store(results), races), (_store(results), costs):
+        for name, run in runs.items():
+            if not only or any(part in name for part in only):
+                jax.clear_caches()
+                saved.get(name, run)
     print(*tables(results).values(), sep="\n\n")
     if page:
         text = DOCS / "results" / "speed.md"

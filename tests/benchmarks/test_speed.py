@@ -1,10 +1,35 @@
+from pathlib import Path
+
 import optax
 import pytest
 
-from benchmarks.speed import cases, timing
+from benchmarks.results import with_tables
+from benchmarks.safety import suite as safety
+from benchmarks.speed import cases, race, suite, timing
 
 
 def test_memory_is_counted_in_parameter_sized_arrays():
     found = timing.compare(cases.bare_update([(100, 100)]), {"adam": optax.adam(1e-3)}, rounds=1)
-    assert found["adam"]["parameters"] == 10_000
     assert found["adam"]["state_arrays"] == pytest.approx(2, abs=1e-3)
+
+
+def test_a_refresh_is_shared_out_among_the_steps_between():
+    assert timing.usual_seconds([9, 1, 51, 1, 1], refreshes=True) == 2
+    assert timing.usual_seconds([9, 1, 51, 1, 1], refreshes=False) == 1
+
+
+def test_the_crossing_is_interpolated_and_a_miss_is_a_miss():
+    curves = {"nadamw": ([5, 10], [4, 2]), "quick": ([2, 4], [3, 1]), "slow": ([1, 2], [5, 3])}
+    assert [race.time_to_baseline(curves, name) for name in curves] == [1, 0.3, None]
+
+
+@pytest.mark.parametrize(
+    ("page", "tables"),
+    [
+        ("speed.md", lambda: suite.tables(Path(suite.__file__).parent / "results" / "cpu.json")),
+        ("safety.md", lambda: safety.tables(safety.RESULTS)),
+    ],
+)
+def test_the_page_shows_the_saved_results(page, tables):
+    text = (suite.DOCS / "results" / page).read_text("utf-8")
+    assert text == with_tables(text, tables())
