@@ -67,7 +67,7 @@ class Whitened:
                 values, basis = np.linalg.eigh(
                     back @ (self.C[i] + 1e-5 * len(x) * np.eye(len(x))) @ back
                 )
-                values = np.maximum(values / values.mean(), 0.1)
+                values = np.maximum(values / values.mean(), 1.5e-3)
                 self.P[i], self.C[i] = basis @ np.diag(values**-0.5) @ basis.T, np.eye(len(x))
         if self.step >= self.due:
             self.due = self.step + min(1 + self.step // 10, 50)

@@ -13,7 +13,7 @@ from optax_adasecant._src.blocks.numerics import blend, blend_rms, growing_weigh
 from optax_adasecant._src.blocks.ordering import TINY_LEAF
 from optax_adasecant._src.directions.interface import Formula, Inputs, ready
 
-# A third of the mean magnitude of our own directions: most have a momentum three times as long.
+# Well below our own directions' size, as most others have a far longer momentum.
 DIRECTION_SIZE = 0.1
 
 
@@ -23,6 +23,11 @@ class CalibrationState(NamedTuple):
     agreement: Array  # the running mean of the sign of ⟨gradient, direction⟩
     direction_state: optax.OptState
     last_direction: optax.Updates  # in bfloat16, as only a sum over it is needed
+
+
+def size_where_it_counts(layout: Layout, grad: Array, u: Array) -> Array:
+    """The mean of |u|, weighted by |g|, or dead units and idle rows would inflate the others."""
+    return ratio(layout.sum(jnp.abs(grad * u)), layout.sum(jnp.abs(grad)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +50,7 @@ class Calibrated:
             grads, state.direction_state, inputs.params, **inputs.extra_args
         )
         raw = batches.join(optax.tree.cast_like(tree, grads))
-        size = batches.pack(batches.map(Layout.mean_abs, raw))
+        size = batches.pack(batches.map(size_where_it_counts, inputs.grads, raw))
         product = batches.pack(
             batches.map(lambda layout, g, u: layout.sum(g * u), inputs.grads, raw)
         )

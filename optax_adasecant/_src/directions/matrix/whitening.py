@@ -19,7 +19,7 @@ LEAST_PIECE = 64
 LONGEST_PIECE = 256
 # A side this long that also dwarfs the other is a vocabulary, whose neighbours share nothing.
 TABLE_SIDE, TABLE_RATIO = 1024, 8
-EIGENVALUE_FLOOR = 0.1  # of the mean eigenvalue
+EIGENVALUE_FLOOR = 1.5e-3  # of the mean eigenvalue
 
 
 class Cut(NamedTuple):
