@@ -92,9 +92,9 @@ def test_a_leaf_without_gradients_decays_no_faster_than_with_them(make):
         return jnp.sum(p["busy"] * noise) + (step < 200) * jnp.sum(p["stops"] * noise)
 
     params = dict.fromkeys(("busy", "stops", "never"), draw((8, 8)))
-    ends = [train(make(weight_decay=x), loss, params, 10_000).params for x in (0.3, 0.0)]
+    ends = [train(make(weight_decay=x), loss, params, 10_000).params for x in (0.05, 0.0)]
     kept = {k: jnp.sum(ends[0][k] * ends[1][k]) / jnp.sum(ends[1][k] ** 2) for k in params}
-    assert kept["busy"] < kept["stops"] < kept["never"] < 1
+    assert max(kept["busy"], 0.2) < kept["stops"] < kept["never"] < 1
 
 
 def test_a_direction_that_the_loss_ignores_does_not_run_away(make):
