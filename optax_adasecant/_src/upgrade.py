@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,7 +21,7 @@ _ADDED = (
 _MARK = "blocks.slope_rms"  # a field that it has always had
 
 
-def upgrade_state(stored: Any, like: State) -> State:
+def upgrade_state(stored: chex.ArrayTree, like: State) -> State:
     """Returns a stored state in today's form, with every stored array kept.
 
     Args:

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, NamedTuple, Protocol
 
-import chex
 import jax.numpy as jnp
 from jax import Array
 from jax.tree_util import Partial
@@ -24,7 +23,7 @@ class Inputs(NamedTuple):
 
     grads: list[Array]  # an array for each batch, with a mean magnitude near 1 in each block
     ages: Array  # for each block, how many past steps still bear on the present
-    params: chex.ArrayTree
+    params: Any
     extra_args: dict[str, Any]
 
 
