@@ -1,4 +1,4 @@
-"""Small leaves of one shape, stacked so that a thousand compile about as fast as one.
+"""Small leaves of one shape, stacked so that their arithmetic is compiled once.
 
 A batch of several leaves has a leading axis that runs over them. A batch of one is that leaf.
 """

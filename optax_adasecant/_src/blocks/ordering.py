@@ -1,4 +1,4 @@
-"""Dependencies that change no value, only the order in which XLA runs its loops.
+"""Hints that change no value, only which loops XLA runs and in what order.
 
 On CPU, XLA gives each output a loop of its own and starts on every leaf at once. It then copies
 any array that one loop overwrites while another may still read it, and holds every leaf's
