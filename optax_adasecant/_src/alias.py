@@ -23,12 +23,13 @@ def matrix_adasecant(
     weight_decay_mask: Any | Callable[[optax.Params], Any] = None,
     max_step: ArrayLike | None = None,
     stacked_axes: StackedAxes = None,
+    row_axes: Any | Callable[[optax.Params], Any] = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Whitens each array's gradient on both sides, and finds each array's step size.
 
-    The direction is L^(-1/2)·G·R^(-1/2), averaged over a few steps, where L and R are the
-    covariances of the gradient's rows and columns. It needs no schedule, step count or loss value,
-    and no labels for embeddings, heads or vectors. `update` needs `params`.
+    The gradient is evened out in the eigenbases of its rows' and its columns' covariances. It
+    needs no schedule, step count or loss value, and no labels for embeddings, heads or vectors.
+    `update` needs `params`.
 
     Args:
         learning_rate: A multiplier on the steps that the rule proposes, or a schedule of them.
@@ -37,6 +38,8 @@ def matrix_adasecant(
         weight_decay_mask: A tree of booleans, or a function that returns one: True to decay.
         max_step: If set, no element moves further than this in one update.
         stacked_axes: The axes along which arrays stack several layers, each a block of its own.
+        row_axes: How many of a block's leading axes make its matrix's rows: a tree of ints, or a
+            function that returns one. None splits the axes where the matrix is most nearly square.
 
     Example:
         >>> optimizer = matrix_adasecant()
@@ -49,7 +52,7 @@ def matrix_adasecant(
         The direction follows SOAP (arXiv:2409.11321) and KL-Shampoo (arXiv:2509.03378).
     """
     return follow_chords(
-        Matrix(), learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
+        Matrix(), learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes, row_axes
     )
 
 

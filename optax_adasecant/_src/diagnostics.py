@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import optax
 from jax import Array
 
+from optax_adasecant._src.blocks.batches import Batches
 from optax_adasecant._src.blocks.layout import Blocks, StackedAxes
 from optax_adasecant._src.published.diagnostics import block_means
 from optax_adasecant._src.published.transform import ScaleByAdasecantState
@@ -42,31 +42,29 @@ def diagnostics(state: optax.OptState, *, stacked_axes: StackedAxes = None) -> D
             f"state must hold exactly one optimizer of optax_adasecant, found {len(found)}; "
             "from a partition, pass state.inner_states[label]"
         )
-    if isinstance(found[0], SecantStepState):
-        blocks = Blocks.of(found[0].anchor, stacked_axes)
-        columns = _of_secant_step(blocks, found[0])
-    else:
-        blocks = Blocks.of(found[0].statistics.tau, stacked_axes)
-        columns = block_means(blocks, found[0])
+    (own,) = found
+    like = own.anchor if isinstance(own, SecantStepState) else own.statistics.tau
+    batches = Batches.of(Blocks.of(like, stacked_axes), like)
+    read: Any = _of_secant_step if isinstance(own, SecantStepState) else block_means
 
-    def tree(values: Any) -> Any:
-        return blocks.treedef.unflatten(blocks.map(lambda b, x: x.reshape(b.stack_shape), values))
+    def tree(values: list[Array]) -> Any:
+        return batches.split(batches.map(lambda b, x: x.reshape(b.stack_shape), values), like)
 
-    return Diagnostics(*map(tree, columns))
+    return Diagnostics(*map(tree, read(batches, own)))
 
 
 def _is_ours(node: Any) -> bool:
     return isinstance(node, SecantStepState | ScaleByAdasecantState)
 
 
-def _of_secant_step(blocks: Blocks, state: SecantStepState) -> list[list[Array]]:
-    memory = state.blocks
-    if not blocks.count:
-        return [[jnp.zeros(layout.stack_shape) for layout in blocks.layouts]] * 3
-    if memory.age.shape != (blocks.count,):
+def _of_secant_step(batches: Batches, state: SecantStepState) -> list[list[Array]]:
+    memory, wanted = state.blocks, batches.zeros().shape
+    if memory.age.shape != wanted:
         raise ValueError(
-            f"state has blocks of shape {memory.age.shape}, not ({blocks.count},): pass the "
+            f"state has blocks of shape {memory.age.shape}, not {wanted}: pass the "
             "optimizer's stacked_axes, and use jax.vmap on the state of an ensemble"
         )
-    vectors = memory.step_size, secant.extrapolation(memory), secant.chord_length(memory.age)
-    return [blocks.unpack(vector) for vector in vectors]
+    hands = batches.deal(
+        memory.step_size, secant.extrapolation(memory), secant.chord_length(memory.age)
+    )
+    return [[hand[field] for hand in hands] for field in range(3)]

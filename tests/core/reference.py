@@ -40,37 +40,46 @@ class Whitened:
     """For vectors, and matrices that are short enough not to be cut."""
 
     def __init__(self, theta):
-        self.shape = np.atleast_2d(theta).shape
-        self.P, self.C = ([np.eye(n) for n in self.shape] for _ in range(2))
-        self.v, self.m, self.k, self.step, self.due = [0, 0], 0, 1, 0, 0
+        self.shape, self.rotates = np.atleast_2d(theta).shape, theta.ndim == 2
+        self.Q, self.C = [np.eye(n) for n in self.shape], [0, 0]
+        self.v, self.a, self.m, self.k, self.step, self.due = [0, 0], [0, 0], 0, 1, 0, 0
+
+    def factors(self, i):
+        v, presence = self.v[i] / self.v[i].mean(), self.a[i] ** 2 / self.v[i]
+        if not self.rotates:
+            return v**-0.5
+        lift = (v + 0.1) ** -0.15
+        return np.sqrt(presence / presence.max() / (v + 1e-5) / np.mean(lift**2)) * lift
 
     def __call__(self, g, t):
-        w = self.P[0] @ g.reshape(self.shape) @ self.P[1]
-        self.v = [average(self.v[i], np.mean(w**2, 1 - i), min(1 + t / 3, 1000)) for i in (0, 1)]
-        self.m = average(self.m, w.reshape(g.shape), 2)
-        a, b = (v / v.mean() for v in self.v)
-        variance = self.v[0].mean() * np.outer(a + 1e-6, b + 1e-6).reshape(g.shape)
-        u = self.m / np.sqrt(variance) * ((t + 50) / (t + 50 * min(self.k, 32) ** 0.7)) ** 0.9
-        if g.ndim == 2:
-            self.learn(w / np.sqrt(b + 1e-3), w.T / np.sqrt(a + 1e-3), t=t)
-        return u
+        w = self.Q[0].T @ g.reshape(self.shape) @ self.Q[1]
+        squares = np.mean(w**2, 1), np.mean(w**2, 0)
+        for i, square in enumerate(squares):
+            self.v[i] = average(self.v[i], square, min(1 + t / 8, 1000))
+            self.a[i] = average(self.a[i], np.sqrt(square), min(1 + t / 8, 1000))
+        z = w * np.outer(self.factors(0), self.factors(1)) / np.sqrt(self.v[0].mean())
+        z = np.clip(z, -6, 6) * ((t + 50) / (t + 50 * min(self.k, 32) ** 0.5)) ** 0.9
+        self.m = average(self.m, (self.Q[0] @ z @ self.Q[1].T).reshape(g.shape), 1 / 0.7)
+        if self.rotates:
+            self.learn(w, squares, t)
+        return self.m
 
-    def learn(self, *sides, t):
-        for i, x in enumerate(sides):
-            sample = x @ x.T / np.mean(np.sum(x**2, 1))
-            self.C[i] = average(self.C[i], sample, 4 + t / 14)
-            if len(x) == min(self.shape):
-                k = np.trace(sample @ sample) / len(x) - len(x) / max(self.shape)
-                self.k = average(self.k, max(k, 1), min(1 + t / 6, 100))
+    def learn(self, w, squares, t):
+        v, short = [x / x.mean() for x in self.v], np.argmin(self.shape)
+        seen, usual = (x / (v[short] + 1e-3) for x in (squares[short], v[short]))
+        k = np.sum((seen / seen.mean() - usual / usual.mean()) ** 2) / 2
+        self.k = average(self.k, max(k, 1), min(1 + t / 6, 100))
+        gap = min(1 + self.step // 50, 4)
+        for i, x in enumerate((w / np.sqrt(v[1] + 1e-3), w.T / np.sqrt(v[0] + 1e-3))):
+            if self.step % gap == 0:
+                self.C[i] = average(self.C[i], x @ x.T, 4 + t / 14 / gap)
             if self.step >= self.due:
-                back = np.linalg.inv(self.P[i])
-                values, basis = np.linalg.eigh(
-                    back @ (self.C[i] + 1e-5 * len(x) * np.eye(len(x))) @ back
-                )
-                values = np.maximum(values / values.mean(), 1.5e-3)
-                self.P[i], self.C[i] = basis @ np.diag(values**-0.5) @ basis.T, np.eye(len(x))
+                tilt = 0.1 / (1 + self.step) ** 2 * np.mean(np.diag(self.C[i]))
+                values, turn = np.linalg.eigh(-self.C[i] - np.diag(np.linspace(tilt, 0, len(x))))
+                self.Q[i], self.C[i] = self.Q[i] @ turn, np.diag(-values)
+                self.v[i], self.a[i] = self.v[i] @ turn**2, np.sqrt(self.a[i] ** 2 @ turn**2)
         if self.step >= self.due:
-            self.due = self.step + min(1 + self.step // 10, 50)
+            self.due = self.step + min(1 + self.step // 4, 100)
         self.step += 1
 
 
@@ -81,7 +90,7 @@ class SecantStep:
         self.t = self.scale_sq = self.trend = self.coherence = self.peak = 0
         self.typical = min(theta.size**-0.25, 0.16)
         size = np.sqrt(np.mean(theta**2))
-        self.r = max(0.006 * min(size, self.typical), 1e-3 * size) if size else 1e-4
+        self.r = max(0.075 * self.typical * min(size, self.typical), 1e-3 * size) if size else 1e-4
         self.unit = size or 1e-3
         self.met = set()  # what a run has met with, so that tests can check their coverage
 
@@ -95,6 +104,7 @@ class SecantStep:
         decay = (1 + t / 70) ** -0.9
         if self.trend > 0:
             self.peak = max(self.peak, self.r / decay)
+        self.peak *= np.exp(-0.1 * max(-self.coherence - 0.5, 0))
         most = max(self.unit, self.typical) * np.exp(0.3 * max(self.coherence - 0.6, 0))
         self.unit = max(self.unit, size if t < 100 else min(size, most))
         ceiling = 0.23 * self.typical * max(self.unit, 1) * decay
@@ -116,7 +126,7 @@ class SecantStep:
     def step(self, grad, theta):
         t, size, chord = self.t, np.sqrt(np.mean(theta**2)), theta - self.anchor
         self.scale_sq = average(self.scale_sq, np.mean(np.abs(grad)) ** 2, min(1 + t / 3, 1000))
-        g = grad / np.sqrt(self.scale_sq)
+        g = grad / (np.sqrt(self.scale_sq) ** 0.75 * np.mean(np.abs(grad)) ** 0.25)
         renewed = self.adapt(np.array([-np.sum(g * chord), np.sum(g * self.direction.m)]), size, t)
         u, self.t = self.direction(g, t), renewed + 1
 

@@ -135,6 +135,7 @@ def test_a_bad_option_is_named(options):
         adasecant(**options)
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="reads the CPU compiler's loops")
 def test_the_state_is_updated_in_place():
     params, optimizer = jax.ShapeDtypeStruct((48, 40), np.float32), adasecant()
     carry = params, jax.eval_shape(optimizer.init, params)

@@ -1,5 +1,7 @@
 """What is particular to the matrix direction: shapes, size, degenerate factors, and its gain."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 from optax_adasecant import block_adasecant, matrix_adasecant
 from optax_adasecant._src.blocks.layout import Layout
 from optax_adasecant._src.blocks.matrices import matrix_shape
+from optax_adasecant._src.directions.matrix import bases
 from tests.core.support import assert_finite, descend, draw, follow
 
 
@@ -58,7 +61,7 @@ def test_degenerate_gradients_leave_it_finite_and_able_to_learn():
         assert jnp.sum((end - middle) * params) < 0
 
 
-@pytest.mark.parametrize("shape", [(24, 8), (150, 10), (40, 530)], ids=["whole", "cut", "window"])
+@pytest.mark.parametrize("shape", [(24, 8), (150, 10), (40, 530)], ids=["whole", "cut", "padded"])
 def test_correlated_inputs_cost_it_far_less_than_the_elementwise_direction(shape):
     features = shape[0]
     mixing = draw((3, features), 1) + 1
@@ -78,16 +81,34 @@ def test_correlated_inputs_cost_it_far_less_than_the_elementwise_direction(shape
 
 @pytest.mark.parametrize("mapped", [False, True])
 def test_it_decomposes_only_when_due_even_under_vmap(mapped, monkeypatch):
-    calls, eigh = [], jnp.linalg.eigh
+    calls, diagonalized = [], bases.diagonalized
 
-    def counted(x):
+    def counted(*arguments):
         jax.debug.callback(lambda: calls.append(1))
-        return eigh(x)
+        return diagonalized(*arguments)
 
-    monkeypatch.setattr(jnp.linalg, "eigh", counted)
+    monkeypatch.setattr(bases, "diagonalized", counted)
     jax.clear_caches()
     run = lambda p: follow(matrix_adasecant(), p, draw((1000, 3, 3)))[0]  # noqa: E731
     jax.block_until_ready(jax.vmap(run)(draw((2, 3, 3))) if mapped else run(draw((3, 3))))
     jax.effects_barrier()
     jax.clear_caches()
-    assert 2 * 40 < len(calls) < 2 * 65
+    assert len(calls) == 29
+
+
+def test_a_cpu_gets_one_decomposition_at_a_time_even_under_vmap():
+    """Two batched ones can deadlock a small pool of threads."""
+    params, optimizer = [draw((2, 6, 6)), draw((2, 9, 9))], matrix_adasecant()
+    step = jax.jit(jax.vmap(lambda p: optimizer.update(p, optimizer.init(p), p)))
+    program = jax.export.export(step, platforms=["cpu"])(params).mlir_module()
+    assert set(re.findall(r"lapack_ssyevd.* : \(tensor<(\w+)xf32>\)", program)) == {"6x6", "9x9"}
+
+
+def test_row_axes_say_where_a_kernel_is_split():
+    kernel, grads = draw((2, 3, 10)) / 4, draw((30, 2, 3, 10), 1)
+    told, _ = follow(matrix_adasecant(row_axes={"w": 1}), {"w": kernel}, {"w": grads})
+    for shape, same in ((2, 30), True), ((6, 10), False):
+        flat, _ = follow(matrix_adasecant(), kernel.reshape(shape), grads.reshape(30, *shape))
+        assert np.allclose(told["w"].reshape(shape), flat, atol=1e-5) == same
+    with pytest.raises(ValueError, match=r"row_axes is 4, .* shape \(2, 3, 10\)"):
+        matrix_adasecant(row_axes=4).init(kernel)

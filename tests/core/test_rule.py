@@ -50,10 +50,10 @@ def test_every_step_matches_the_reference(case, float64):
 
 def test_two_updates_by_hand():
     optimizer, theta, grad = block_adasecant(), jnp.array([0.1, -0.1]), jnp.array([5.0, -1.0])
-    # r starts at 0.006 × 0.1 and is pushed by exp(0.075 × 0.4); u = m/√v = ±1/3.
+    # r starts at 0.075 × 0.16 × 0.1 and is pushed by exp(0.075 × 0.4); u = m/√v = ±1/3.
     first, state = optimizer.update(grad, optimizer.init(theta), theta)
-    np.testing.assert_allclose(first, [-2.06091e-4, 2.06091e-4], rtol=1e-5)
-    # Now z = 1, so r = 6.18273e-4 × exp(0.075 × 1.01^-0.35 × 1.4) = 6.86471e-4, and u = ±5/9.
+    np.testing.assert_allclose(first, [-4.12182e-4, 4.12182e-4], rtol=1e-5)
+    # Now z = 1, so r = 1.23655e-3 × exp(0.075 × 1.01^-0.35 × 1.4) = 1.37294e-3, and u = ±5/9.
     # γ/τ = 6/601 × 1.05/2.4 = 4.3677e-3, and e = 1 + 0.7/401 × 0.2.
     second, _ = optimizer.update(grad, state, theta + first)
-    np.testing.assert_allclose(second, [-3.82406e-4, 3.82406e-4], rtol=1e-4)
+    np.testing.assert_allclose(second, [-7.64813e-4, 7.64813e-4], rtol=1e-4)

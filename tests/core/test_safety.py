@@ -63,9 +63,11 @@ def test_later_transformations_may_lengthen_or_average_the_steps(make):
 
 
 def test_units_do_not_matter(make):
-    fit = jax.jit(functools.partial(trials.raw_units, make(), steps=5000))
-    for rate, height in (1e-3, 5.0), (1e-6, 5.0), (1e-6, 1e5), (50.0, 0.01):
-        assert fit(rate, height) < 1.05, (rate, height)
+    """Many fits of each kind, as one that oscillates in bursts may happen to end between two."""
+    fits = jax.jit(jax.vmap(functools.partial(trials.raw_units, make(), steps=5000)))
+    spread = np.linspace(1, 2, 20, dtype=np.float32)
+    for rate, height in (1e-3, 5.0), (1e-6, 5.0), (1e-6, 1e5), (50.0, 0.01), (1e3, 1e-4):
+        assert fits(rate * spread, height * spread).max() < 1.05, (rate, height)
 
 
 def two_late_rows(optimizer):

@@ -42,10 +42,9 @@ LAYOUTS = [
     (
         matrix_adasecant(),
         f"""{CHORD} inner_state.steps:int32[] inner_state.next_refresh:int32[]
-        inner_state.mean:float32[3] inner_state.rows.mean_sq:float32[2]
-        inner_state.rows.root:float32[1] inner_state.rows.spread:float32[1]
-        inner_state.columns.mean_sq:float32[4] inner_state.columns.root:float32[1]
-        inner_state.columns.spread:float32[1] inner_state.concentration:float32[1] {WATCH}""",
+        inner_state.mean:float32[3] inner_state.sides.mean_sq:float32[5]
+        inner_state.sides.mean_size:float32[1] inner_state.sides.basis:float32[1]
+        inner_state.sides.covariance:float32[1] inner_state.concentration:float32[1] {WATCH}""",
     ),
     (
         adasecant(),

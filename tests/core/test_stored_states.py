@@ -17,8 +17,13 @@ STORED = Path(__file__).parent / "stored" / "0.1.0"
 
 
 def restored(name):
+    """As the manual has it: into NumPy, so that the devices need not be those that saved it."""
+    path = STORED / name
     with ocp.StandardCheckpointer() as checkpointer:
-        return checkpointer.restore(STORED / name)
+        stored = checkpointer.metadata(path).item_metadata.tree
+        return checkpointer.restore(
+            path, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), stored)
+        )
 
 
 def go_on(optimizer, params, state, steps):

@@ -16,7 +16,8 @@ from jax import Array
 from jax.sharding import PartitionSpec
 
 from optax_adasecant._src.blocks.layout import Blocks, Layout, resharded
-from optax_adasecant._src.blocks.ordering import computed_once
+from optax_adasecant._src.blocks.meshes import mesh_of
+from optax_adasecant._src.blocks.ordering import LARGE_LEAF, computed_once
 
 # Fewer leaves than this compile quickly enough apart, and then need not be copied.
 LEAST_STACKED = 6
@@ -39,8 +40,9 @@ class Batches:
     dtype: Any  # of the per-block vectors
 
     @classmethod
-    def of(cls, blocks: Blocks, stack_below: int = 0) -> Self:
-        """Only leaves of fewer elements than `stack_below` are stacked."""
+    def of(cls, blocks: Blocks, placed_like: Any, stack_below: int = LARGE_LEAF) -> Self:
+        """Nothing is stacked on a mesh, where leaves of one shape may be sharded differently."""
+        stack_below = stack_below if mesh_of(placed_like) is None else 0
         kinds: dict[tuple[Layout, Any], list[int]] = {}
         for leaf, kind in enumerate(zip(blocks.layouts, blocks.dtypes, strict=True)):
             kinds.setdefault(kind, []).append(leaf)
@@ -49,7 +51,8 @@ class Batches:
         def batch(layout: Layout, dtype: Any, leaves: Sequence[int]) -> Batch:
             places = tuple(i for leaf in leaves for i in range(starts[leaf], starts[leaf + 1]))
             if len(leaves) > 1:
-                layout = Layout((len(leaves), *layout.shape), (0, *(i + 1 for i in layout.stacked)))
+                stacked = 0, *(axis + 1 for axis in layout.stacked)
+                layout = Layout((len(leaves), *layout.shape), stacked, layout.row_axes)
             return Batch(tuple(leaves), places, layout, dtype)
 
         found = []
@@ -95,9 +98,8 @@ class Batches:
 
     def pack(self, values: Sequence[Array]) -> Array:
         """Joins each batch's per-block values into one vector, in the order of the leaves."""
-        whole = (resharded(x, PartitionSpec()).astype(self.dtype).ravel() for x in values)
         order = np.argsort([place for batch in self.all for place in batch.blocks])
-        return _gather(jnp.concatenate(list(whole)), order)
+        return _gather(pooled(values, self.dtype), order)
 
     def deal(self, *vectors: Array) -> list[list[Array]]:
         """For each batch, its part of each per-block vector, shaped to broadcast against it."""

@@ -18,8 +18,8 @@ GOLDEN = 0x9E3779B9  # 2³²/φ: its multiples fill the range more evenly than r
 
 def to_bfloat16(x: Array, step: Array) -> Array:
     bits = jax.lax.bitcast_convert_type(x.astype(jnp.float32), jnp.uint32)
-    upper = ((bits + _threshold(step)) >> 16).astype(jnp.uint16)
-    return jax.lax.bitcast_convert_type(upper, jnp.bfloat16)
+    upper = (bits + _threshold(step)) >> 16 << 16
+    return jax.lax.bitcast_convert_type(upper, jnp.float32).astype(jnp.bfloat16)
 
 
 def to_byte(x: Array, step: Array) -> Array:

@@ -7,7 +7,7 @@ handful of tiny kernels for each leaf.
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 import chex
@@ -31,6 +31,7 @@ class Layout:
 
     shape: tuple[int, ...]
     stacked: tuple[int, ...]
+    row_axes: int | None = None  # how many inner axes make a matrix's rows, if the user has said
 
     @property
     def inner(self) -> tuple[int, ...]:
@@ -79,10 +80,11 @@ class Blocks:
     dtypes: tuple[Any, ...]
 
     @classmethod
-    def of(cls, tree: Any, stacked_axes: StackedAxes = None) -> Self:
+    def of(cls, tree: Any, stacked_axes: StackedAxes = None, row_axes: Any = None) -> Self:
         leaves, treedef = jax.tree.flatten(tree)
         axes = _per_leaf(tree, stacked_axes, "stacked_axes", _names_axes) if leaves else []
-        layouts = tuple(_layout(x.shape, named) for x, named in zip(leaves, axes, strict=True))
+        rows = flags(row_axes, tree, "row_axes") if leaves else []
+        layouts = tuple(map(_layout, (x.shape for x in leaves), axes, rows))
         return cls(treedef, layouts, tuple(x.dtype for x in leaves))
 
     @property
@@ -94,10 +96,6 @@ class Blocks:
         """The dtype of the per-block vectors: the widest of any leaf."""
         return max((jnp.dtype(jnp.float32), *self.dtypes), key=lambda dtype: dtype.itemsize)
 
-    def zeros(self) -> Array:
-        """A per-block vector of zeros. It is never empty, as Orbax cannot save that."""
-        return jnp.zeros(max(self.count, 1), self.dtype)
-
     def leaves(self, tree: Any) -> list[Array]:
         """The leaves of a tree like this one, in its dtypes."""
         leaves = self.treedef.flatten_up_to(tree)
@@ -106,25 +104,6 @@ class Blocks:
             leaves, [layout.shape for layout in self.layouts], custom_message=_MISMATCH
         )
         return [x.astype(dtype) for x, dtype in zip(leaves, self.dtypes, strict=True)]
-
-    def map(self, function: Callable[..., Any], *columns: Sequence[Any]) -> list[Any]:
-        """Calls `function(layout, *values)` for each leaf."""
-        return [function(*row) for row in zip(self.layouts, *columns, strict=True)]
-
-    def pack(self, values: Sequence[Array]) -> Array:
-        """Joins each leaf's per-block values into one vector."""
-        whole = (resharded(x, PartitionSpec()) for x in values)
-        return jnp.concatenate([x.astype(self.dtype).ravel() for x in whole])
-
-    def unpack(self, vector: Array) -> list[Array]:
-        """Undoes `pack`: each leaf's values, shaped to broadcast against it."""
-        values, start = [], 0
-        for layout, dtype in zip(self.layouts, self.dtypes, strict=True):
-            end = start + math.prod(layout.stack_shape)
-            part = vector[start:end].astype(dtype).reshape(layout.stack_shape)
-            values.append(jnp.expand_dims(part, layout.inner))
-            start = end
-        return values
 
 
 def flags(mask: Any, params: Any, name: str) -> list[Any]:
@@ -168,8 +147,11 @@ def _keys(path: Any) -> tuple[str, ...]:
     return tuple(jax.tree_util.keystr((key,), simple=True) for key in path)
 
 
-def _layout(shape: tuple[int, ...], named: Any) -> Layout:
+def _layout(shape: tuple[int, ...], named: Any, rows: Any) -> Layout:
     axes = () if named is None else named if isinstance(named, tuple) else (named,)
     if not all(type(axis) is int and -len(shape) <= axis < len(shape) for axis in axes):
         raise ValueError(f"stacked_axes names {named!r}, not an axis of a leaf of shape {shape}")
-    return Layout(shape, tuple(sorted({axis % len(shape) for axis in axes})))
+    stacked = tuple(sorted({axis % len(shape) for axis in axes}))
+    if rows is not None and not (type(rows) is int and 0 <= rows <= len(shape) - len(stacked)):
+        raise ValueError(f"row_axes is {rows!r}, not a count of axes in a leaf of shape {shape}")
+    return Layout(shape, stacked, rows)

@@ -9,15 +9,15 @@ from optax_adasecant._src.blocks.layout import Layout
 
 
 def matrix_shape(layout: Layout) -> tuple[int, int]:
-    """Splits a block's axes into rows and columns where that is most nearly square.
+    """Splits a block's axes into rows and columns where told, or where most nearly square.
 
     That parts the inputs from the outputs in a convolution, `(height, width, in, out)`, and in
     attention's `(features, heads, head_dim)` and `(heads, head_dim, features)` alike. A vector is
     one row.
     """
     sides = [layout.shape[axis] for axis in layout.inner]
-    splits = ((math.prod(sides[:i]), math.prod(sides[i:])) for i in range(max(len(sides), 1)))
-    return min(splits, key=max)
+    places = range(max(len(sides), 1)) if layout.row_axes is None else [layout.row_axes]
+    return min(((math.prod(sides[:i]), math.prod(sides[i:])) for i in places), key=max)
 
 
 def to_matrices(layout: Layout, x: Array) -> Array:

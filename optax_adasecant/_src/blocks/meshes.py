@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.sharding import PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from optax_adasecant._src.blocks.layout import resharded
 
@@ -33,30 +33,38 @@ def _varies(x: Array) -> bool:
     return jax.typeof(x + alike) != jax.typeof(alike + alike)
 
 
-def partitioned_freely(function: Callable[..., tuple[Any, Any]], x: Array, *rest: Any) -> Any:
-    """`function(x, *rest)`, whose first result is sharded like `x` and whose second is not at all.
+def partitioned_freely(function: Callable[..., tuple[Any, Any]], xs: Any, *rest: Any) -> Any:
+    """`function(xs, *rest)`, whose first result is sharded like `xs`, and its second not at all.
 
     Explicit mesh axes refuse reshapes and products that cross them; this has the compiler decide.
     """
-    sharding = jax.typeof(x).sharding
-    if not any(sharding.spec):
-        return function(x, *rest)
-    results = sharding, sharding.update(spec=PartitionSpec())
-    with jax.sharding.use_abstract_mesh(sharding.mesh):
-        return jax.sharding.auto_axes(function, out_sharding=results)(x, *rest)
+    shardings = jax.tree.map(lambda x: jax.typeof(x).sharding, xs)
+    split = next((x for x in jax.tree.leaves(shardings) if any(x.spec)), None)
+    if split is None:
+        return function(xs, *rest)
+    alike = jax.tree.map(lambda x: split.update(spec=x.spec), shardings)
+    results = alike, split.update(spec=PartitionSpec())
+    with jax.sharding.use_abstract_mesh(split.mesh):
+        return jax.sharding.auto_axes(function, out_sharding=results)(xs, *rest)
 
 
-def shared_out(function: Callable[..., Array], mesh: Any, *stacks: Array) -> Array:
-    """`function(*stacks)`, of which each device of `mesh` works out a share of the first axis."""
+def shared_out(function: Callable[..., Any], mesh: Any, stacks: Any, *rest: Any) -> Any:
+    """`function(stacks, *rest)`, with the stacks' first axis shared out among the devices."""
     if mesh is None:
-        return function(*stacks)
-    count, spec = len(stacks[0]), PartitionSpec(mesh.axis_names)
-    padded = (jnp.resize(x, (count + -count % mesh.size, *x.shape[1:])) for x in stacks)
+        return function(stacks, *rest)
+    count, spec = len(jax.tree.leaves(stacks)[0]), PartitionSpec(mesh.axis_names)
+    size = -(-count // mesh.size)
 
-    def share(*whole: Array) -> Array:
-        size = len(whole[0]) // mesh.size
+    def everywhere(x: Array) -> Array:
+        """Or the compiler would carry the shares' sharding on to the rest of the state."""
+        x = jnp.resize(resharded(x, PartitionSpec()), (size * mesh.size, *x.shape[1:]))
+        return jax.lax.with_sharding_constraint(x, NamedSharding(mesh, PartitionSpec()))
+
+    def share(whole: Any, *rest: Any) -> Any:
         start = size * jax.lax.axis_index(mesh.axis_names)
-        return function(*(jax.lax.dynamic_slice_in_dim(x, start, size) for x in whole))
+        own = jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, start, size), whole)
+        return function(own, *rest)
 
     run = jax.shard_map(share, mesh=mesh, in_specs=PartitionSpec(), out_specs=spec, check_vma=False)
-    return resharded(run(*padded), PartitionSpec())[:count]
+    results = run(jax.tree.map(everywhere, stacks), *rest)
+    return jax.tree.map(lambda x: everywhere(x)[:count], results)

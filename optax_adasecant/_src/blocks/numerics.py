@@ -5,6 +5,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+# Gradients arrive normalised, so this is relative. Far smaller, and squares underflow first.
+GUARD = 1e-12
+
 
 @jax.custom_jvp
 def ratio(top: Array, bottom: Array) -> Array:

@@ -14,8 +14,6 @@ from jax import Array
 
 # Smaller leaves stay in cache anyway, and gain from running side by side.
 LARGE_LEAF = 2**16
-# Below this, starting a loop costs more than running it.
-TINY_LEAF = 2**12
 
 
 def after(earlier: Array | None, x: Array) -> Array:
@@ -35,7 +33,7 @@ class Queue:
 
     def done(self, result: Array) -> None:
         if _takes_turns(result):
-            self._last = result[(0,) * result.ndim]
+            self._last = computed_once(result[(0,) * result.ndim])
 
 
 def _takes_turns(leaf: Array) -> bool:
@@ -45,6 +43,8 @@ def _takes_turns(leaf: Array) -> bool:
 
 def computed_once(x: Array) -> Array:
     """`x`, stored. XLA would otherwise compile its whole making into every loop that reads it."""
+    if jax.default_backend() != "cpu":  # where a barrier holds, and a `cond` waits for the host
+        return jax.lax.optimization_barrier(x)
     return jax.lax.cond(jax.lax.optimization_barrier(jnp.array(True)), lambda: x, lambda: -x)
 
 

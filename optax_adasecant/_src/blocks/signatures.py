@@ -13,7 +13,7 @@ from typing import Any, ParamSpec, TypeVar
 Arguments = ParamSpec("Arguments")
 Optimizer = TypeVar("Optimizer")
 
-STRUCTURAL = ("stacked_axes", "weight_decay_mask", "orthogonalize")
+STRUCTURAL = ("stacked_axes", "row_axes", "weight_decay_mask", "orthogonalize")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Any Optax direction, brought to the sign and scale that the step size expects."""
 
 import dataclasses
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import optax
@@ -10,7 +10,6 @@ from jax import Array
 from optax_adasecant._src.blocks.batches import Batches
 from optax_adasecant._src.blocks.layout import Layout
 from optax_adasecant._src.blocks.numerics import blend, blend_rms, growing_weight, ratio
-from optax_adasecant._src.blocks.ordering import TINY_LEAF
 from optax_adasecant._src.directions.interface import Formula, Inputs, ready
 
 # Well below our own directions' size, as most others have a far longer momentum.
@@ -35,7 +34,6 @@ class Calibrated:
     """A `Direction` from a transformation of any scale and sign."""
 
     inner: optax.GradientTransformationExtraArgs
-    stack_below: ClassVar[int] = TINY_LEAF
 
     def init(self, batches: Batches, params: Any) -> CalibrationState:
         last = optax.tree.zeros_like(params, jnp.bfloat16)

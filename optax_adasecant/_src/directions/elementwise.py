@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +11,12 @@ from jax import Array
 
 from optax_adasecant._src.blocks import compact
 from optax_adasecant._src.blocks.batches import Batches
-from optax_adasecant._src.blocks.numerics import blend, growing_weight, root
-from optax_adasecant._src.blocks.ordering import TINY_LEAF, Queue, after
+from optax_adasecant._src.blocks.numerics import GUARD, blend, growing_weight, root
+from optax_adasecant._src.blocks.ordering import Queue, after
 from optax_adasecant._src.directions.interface import Formula, Inputs
 
 MOMENTUM_WEIGHT = 1 / 3
 SQUARE_GROWTH = 4
-# Gradients arrive normalised, so this is relative. Far smaller, and squares underflow first.
-GUARD = 1e-12
 
 
 class MomentsState(NamedTuple):
@@ -37,7 +35,6 @@ class Elementwise:
     """A `Direction` like Adam's."""
 
     low_memory: bool = False
-    stack_below: ClassVar[int] = TINY_LEAF
 
     def init(self, batches: Batches, params: Any) -> MomentsState:
         dtypes = (jnp.int8, jnp.bfloat16) if self.low_memory else (None, None)
@@ -52,7 +49,7 @@ class Elementwise:
         advance = functools.partial(_advance_compact, state.steps) if self.low_memory else _advance
         queue, rows = Queue(), []
         for grad, *old, own in zip(
-            inputs.grads, *map(batches.join, state[1:]), weights, strict=True
+            inputs.grads, inputs.recalled, batches.join(state.mean_sq), weights, strict=True
         ):
             if self.low_memory:  # whose wide temporaries are then shared by all leaves
                 own = [queue.wait(grad, weight) for weight in own]
@@ -85,9 +82,11 @@ def _advance_compact(
 ) -> tuple[Formula, Array, Array]:
     """`_advance` on narrow storage. The direction is read back from it, to need no wide copy."""
     mean_sq = narrow_sq.astype(grad.dtype)
-    mean = compact.from_byte(units, grad.dtype) * (root(mean_sq) + GUARD)
-    u, _, mean_sq = _advance(grad, mean, mean_sq, weights)
-    units, narrow_sq = compact.to_byte(u(), step), compact.to_bfloat16(after(u(), mean_sq), step)
+    u = _advance(grad, _widened(units, grad) * (root(mean_sq) + GUARD), mean_sq, weights)[0]()
+    # Worked out a second time, or XLA would store it wide for both loops to read.
+    *_, mean_sq = _advance(grad, grad, after(u, mean_sq), weights)
+    units = compact.to_byte(u, step)
+    narrow_sq = compact.to_bfloat16(after(units.astype(grad.dtype), mean_sq), step)
     return Formula(_widened, units, jnp.zeros([], grad.dtype)), units, narrow_sq
 
 

@@ -1,6 +1,6 @@
 """What the step size asks of a direction."""
 
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax.numpy as jnp
 from jax import Array
@@ -22,6 +22,7 @@ class Inputs(NamedTuple):
     """What a direction is given at each update."""
 
     grads: list[Array]  # an array for each batch, with a mean magnitude near 1 in each block
+    recalled: list[Array]  # likewise, of the tree that `recall` gave
     ages: Array  # for each block, how many past steps still bear on the present
     params: Any
     extra_args: dict[str, Any]
@@ -29,9 +30,6 @@ class Inputs(NamedTuple):
 
 class Direction(Protocol):
     """Turns gradients into arrays of their sign, with elements near 0.4 where noise dominates."""
-
-    stack_below: ClassVar[int]
-    """The size of leaf below which the copies that a batch takes are worth the loops it saves."""
 
     def init(self, batches: Batches, params: Any) -> Any:
         """A fresh state."""

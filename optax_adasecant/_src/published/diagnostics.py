@@ -6,19 +6,20 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from optax_adasecant._src.blocks.layout import Blocks, Layout
+from optax_adasecant._src.blocks.batches import Batches
+from optax_adasecant._src.blocks.layout import Layout
 from optax_adasecant._src.published import rule
 from optax_adasecant._src.published.transform import (
     AdasecantSettings,
     ScaleByAdasecantState,
-    per_leaf,
+    per_batch,
 )
 
 
-def block_means(blocks: Blocks, state: ScaleByAdasecantState) -> list[list[Array]]:
-    """For each of the step size, γ and τ: each leaf's mean over each of its blocks."""
-    rows = blocks.map(
-        functools.partial(_means, settings=state.settings), per_leaf(state.statistics)
+def block_means(batches: Batches, state: ScaleByAdasecantState) -> list[list[Array]]:
+    """For each of the step size, γ and τ: each batch's mean over each of its blocks."""
+    rows = batches.map(
+        functools.partial(_means, settings=state.settings), per_batch(batches, state.statistics)
     )
     return [[row[field] for row in rows] for field in range(3)]
 

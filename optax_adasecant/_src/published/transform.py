@@ -9,6 +9,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from optax_adasecant._src.blocks.batches import Batches
 from optax_adasecant._src.blocks.checks import check_range, check_rate_and_decay, require_params
 from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
 from optax_adasecant._src.blocks.numerics import unbiased_weight
@@ -18,6 +19,9 @@ from optax_adasecant._src.blocks.signatures import injectable
 from optax_adasecant._src.blocks.trainable import on_trainable_leaves
 from optax_adasecant._src.published.leaf import Leaf, Numbers, update_leaf
 from optax_adasecant._src.published.rule import FRESH_MEMORY, Statistics
+
+# Stacking copies each of twelve statistics twice, which only pays for tiny leaves.
+STACK_BELOW = 2**12
 
 
 class AdasecantSettings(NamedTuple):
@@ -109,7 +113,7 @@ def scale_by_adasecant(
         return ScaleByAdasecantState(
             count=count,
             statistics=Statistics(*map(start, Statistics._fields)),
-            grad_rms=None if norm_decay is None else blocks.zeros(),
+            grad_rms=None if norm_decay is None else Batches.of(blocks, params).zeros(),
             settings=settings_at(count, blocks.dtype),
         )
 
@@ -128,15 +132,17 @@ def scale_by_adasecant(
             return updates, state._replace(count=count)
         settings = settings_at(state.count, blocks.dtype)
 
-        grads = blocks.leaves(updates)
+        batches = Batches.of(blocks, updates, STACK_BELOW)
+        grads = batches.join(blocks.leaves(updates))
         alphas: list[Any] = [None] * len(grads)
         if exact_curvature:
-            alphas = blocks.leaves(_curvature_along(state.statistics.last_delta, obj_fn, params))
+            curvature = _curvature_along(state.statistics.last_delta, obj_fn, params)
+            alphas = batches.join(blocks.leaves(curvature))
 
         running: list[Any] = [None] * len(grads)
         norm_weight = None
         if norm_decay is not None:
-            running = blocks.unpack(state.grad_rms)
+            running = [own for (own,) in batches.deal(state.grad_rms)]
             norm_weight = unbiased_weight(norm_decay, count.astype(blocks.dtype))
         numbers = Numbers(settings.last_gamma_cap, settings.last_eps, norm_weight)
         queue, one = Queue(), jnp.ones([], blocks.dtype)
@@ -149,15 +155,15 @@ def scale_by_adasecant(
             queue.done(result[-1].mean_alpha_delta)
             return result
 
-        leaves = list(map(Leaf, grads, alphas, running, per_leaf(state.statistics)))
-        steps, sizes, rows = zip(*blocks.map(step, leaves), strict=True)
-        grad_rms = None if norm_decay is None else blocks.pack(sizes)
-        columns = zip(*rows, strict=True)
+        leaves = list(map(Leaf, grads, alphas, running, per_batch(batches, state.statistics)))
+        steps, sizes, rows = zip(*batches.map(step, leaves), strict=True)
+        grad_rms = None if norm_decay is None else batches.pack(sizes)
+        columns, like = zip(*rows, strict=True), state.statistics.tau
         statistics = Statistics(
-            *(None if column[0] is None else blocks.treedef.unflatten(column) for column in columns)
+            *(None if column[0] is None else batches.split(column, like) for column in columns)
         )
         new_state = ScaleByAdasecantState(count, statistics, grad_rms, settings)
-        return blocks.treedef.unflatten(steps), new_state
+        return batches.split(steps, like), new_state
 
     return on_trainable_leaves(optax.GradientTransformationExtraArgs(init, update))
 
@@ -218,10 +224,10 @@ def adasecant(
     return without_lost_steps(on_trainable_leaves(chain))
 
 
-def per_leaf(statistics: Statistics) -> list[Statistics]:
-    """Turns statistics of trees into statistics of arrays, one for each leaf."""
-    absent = [None] * len(jax.tree.leaves(statistics.tau))
-    columns = (jax.tree.leaves(field) or absent for field in statistics)
+def per_batch(batches: Batches, statistics: Statistics) -> list[Statistics]:
+    """Turns statistics of trees into statistics of arrays, one for each batch."""
+    absent = [None] * len(batches.all)
+    columns = (absent if field is None else batches.join(field) for field in statistics)
     return [Statistics(*row) for row in zip(*columns, strict=True)]
 
 

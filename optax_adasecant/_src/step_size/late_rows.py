@@ -8,18 +8,14 @@ from optax_adasecant._src.blocks.layout import Layout
 from optax_adasecant._src.step_size.rule import decay
 
 UNSEEN = -1
-# The usual size of a direction's element. A row's first gradient makes its own up to 10.
-USUAL_ELEMENT = 0.5
+# Bounds on a direction's elements. A row's first gradient makes its own far above the usual.
+HASTENED_ELEMENT, LONGEST_ELEMENT = 2, 32
 
 
 def is_table(layout: Layout) -> bool:
     """Whether a block is shaped like an embedding: a matrix at least twice as tall as wide."""
     sides = [layout.shape[axis] for axis in layout.inner]
     return len(sides) == 2 and sides[0] >= 2 * sides[1] > 0
-
-
-def row_sums(layout: Layout, x: Array) -> Array:
-    return jnp.sum(x, layout.inner[-1], keepdims=True)
 
 
 def unseen(batches: Batches) -> Array:
@@ -36,13 +32,17 @@ def next_births(births: Array, row_grad: Array, count: Array) -> Array:
 
 
 def youth(births: Array, count: Array, age: Array) -> Array:
-    """How much larger the step size would be, in parts of itself, at each row's own age."""
+    """How much larger the step size would be, in parts of itself, at each row's own age.
+
+    That is doubled, as a young block's short chord would also repeat its steps at once.
+    """
     own = jnp.where(births == UNSEEN, age, jnp.minimum((count - births).astype(age.dtype), age))
-    return decay(own) / decay(age) - 1
+    return 2 * (decay(own) / decay(age) - 1)
 
 
 def hastened(u: Array, youth: Array) -> Array:
-    return u + youth * jnp.clip(u, -USUAL_ELEMENT, USUAL_ELEMENT)
+    longest = LONGEST_ELEMENT + HASTENED_ELEMENT * youth
+    return jnp.clip((1 + youth) * u, -longest, longest)
 
 
 def _shapes(batches: Batches) -> list[tuple[int, ...]]:

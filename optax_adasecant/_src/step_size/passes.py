@@ -10,12 +10,12 @@ from jax import Array
 from optax_adasecant._src.blocks.batches import Batches, pooled
 from optax_adasecant._src.blocks.layout import Layout
 from optax_adasecant._src.blocks.numerics import reciprocal, root
-from optax_adasecant._src.blocks.ordering import TINY_LEAF, Queue, after
+from optax_adasecant._src.blocks.ordering import Queue, after
 from optax_adasecant._src.directions.interface import Formula
 from optax_adasecant._src.step_size import late_rows, rule
 from optax_adasecant._src.step_size.plan import Plan, decide
 from optax_adasecant._src.step_size.rule import BlockMemory, Reading
-from optax_adasecant._src.step_size.sums import is_sampled, sample, sample_size, sums
+from optax_adasecant._src.step_size.sums import is_sampled, row_sums, sample, sample_size, sums
 from optax_adasecant._src.step_size.watch import Watch, projected
 
 _jit = functools.partial(jax.jit, static_argnames="batches")
@@ -46,19 +46,17 @@ def measure(
     def totals(
         layout: Layout, g: Array, theta: Array, anchor: Array, u: Array, births: Array
     ) -> Any:
-        magnitude = jnp.abs(g)
-        if late_rows.is_table(layout):
-            by_row = late_rows.row_sums(layout, magnitude)
-            births = late_rows.next_births(births, by_row, old.count)
-            magnitude = magnitude if layout.block_size < TINY_LEAF else by_row
-        terms = (
-            magnitude,
-            g * (anchor - theta),
+        whole = jnp.abs(g), g * (anchor - theta)
+        estimated = (
             sample(layout, lambda g, u: g * u.astype(g.dtype), g, u),
             sample(layout, jnp.square, theta),
             projected(layout, jnp.asarray, theta),
         )
-        return *sums(layout, *terms), births
+        groups = (whole, estimated) if is_sampled(layout) else (whole + estimated,)
+        if late_rows.is_table(layout):
+            groups = [row_sums(layout, *terms) for terms in groups]
+            births = late_rows.next_births(births, groups[0][0], old.count)
+        return *(x for terms in groups for x in sums(layout, *terms)), births
 
     births = late_rows.births_of(batches, old.births)
     rows = batches.map(totals, grads, thetas, anchors, last_directions, births)
@@ -83,13 +81,12 @@ def measure(
 def prepare(
     batches: Batches,
     plan: Plan,
-    kept: Kept,
     grads: list[Array],
     thetas: list[Array],
     anchors: list[Array],
 ) -> tuple[list[Array], list[Array]]:
     """Scales each gradient, and moves each anchor: first, so that it can be updated in place."""
-    numbers = batches.deal(plan.pull, reciprocal(kept.memory.grad_scale))
+    numbers = batches.deal(plan.pull, plan.per_scale)
     queue, scaled, pulled = Queue(), [], []
     for grad, theta, anchor, own in zip(grads, thetas, anchors, numbers, strict=True):
         pull, per_scale = (queue.wait(theta, number) for number in own)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from optax_adasecant._src.blocks.numerics import reciprocal
 from optax_adasecant._src.step_size import rule, watch
 from optax_adasecant._src.step_size.rule import BlockMemory, Reading
 from optax_adasecant._src.step_size.watch import Watch
@@ -16,6 +17,7 @@ class Plan(NamedTuple):
     """A number for each block."""
 
     age: Array  # at this update
+    per_scale: Array  # what brings the gradient to a size near 1
     pull: Array  # the share of the chord that the anchor covers
     onward: Array  # the step along the chord, as a share of what is left of it
     stride: Array  # the step along the direction
@@ -40,7 +42,7 @@ def decide(
     age = jnp.where(fresh & active, 0, watch.age_after_jump(old.age, jump, size))
     # A state upgraded from an earlier release has no unit yet.
     old = old._replace(age=age, unit=jnp.where(old.unit == 0, size, old.unit))
-    old = _where(fresh, rule.started(old, reading.size, typical), old)
+    old = optax.tree.where(fresh, rule.started(old, reading.size, typical), old)
     no_chord = fresh | (jump > 0)
     reading = reading._replace(slope=jnp.where(no_chord, 0, reading.slope))
     new = rule.advance(old, reading, watched.steps, typical, gain, watch.lag(watched))
@@ -55,13 +57,10 @@ def decide(
     onward = jnp.minimum(multiplier, 1) / gain * gamma / (tau - 1 - gamma)
     plan = Plan(
         age=age,
+        per_scale=reciprocal(rule.divisor(new.grad_scale, reading.grad_size)),
         pull=jnp.where(no_chord, 1, pull),
         onward=jnp.where(active, onward, 0),
         stride=jnp.where(active, multiplier * new.step_size, 0),
     )
     older = new._replace(age=renewed + (multiplier != 0).astype(age.dtype))
-    return plan, _where(active, older, rule.idle(old)), watched
-
-
-def _where(condition: Array, one: BlockMemory, other: BlockMemory) -> BlockMemory:
-    return optax.tree.where(condition, one, other)
+    return plan, optax.tree.where(active, older, rule.idle(old)), watched

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.nn import relu
 
-from optax_adasecant._src.blocks.numerics import blend, blend_rms, growing_weight, ratio
+from optax_adasecant._src.blocks.numerics import blend, blend_rms, growing_weight, ratio, root
 
 CEILING = 0.23
 CAP = 0.75
@@ -57,12 +57,18 @@ def typical_size(count: Array) -> Array:
 
 
 def first_step_size(size: Array, typical: Array) -> Array:
-    usual = jnp.maximum(0.006 * jnp.minimum(size, typical), 1e-3 * size)
+    """A step of low rank has a norm of r times the width, so wide blocks start with less."""
+    usual = jnp.maximum(0.075 * typical * jnp.minimum(size, typical), 1e-3 * size)
     return jnp.where(size > 0, usual, STEP_FROM_ZERO)
 
 
 def decay(age: Array) -> Array:
     return (1 + age / 70) ** -0.9
+
+
+def divisor(grad_scale: Array, grad_size: Array) -> Array:
+    """Leans towards the present gradient, or one that fades would let the steps grow to a burst."""
+    return grad_scale * root(root(ratio(grad_size, grad_scale)))
 
 
 def score(slope: Array, slope_rms: Array) -> Array:
@@ -76,8 +82,10 @@ def earned_unit(old: BlockMemory, size: Array, typical: Array, coherence: Array)
     return jnp.clip(size, old.unit, jnp.where(old.age < YOUTH, jnp.inf, most))
 
 
-def next_peak(old: BlockMemory, trend: Array) -> Array:
-    return jnp.where(trend > 0, jnp.maximum(old.peak, old.step_size / decay(old.age)), old.peak)
+def next_peak(old: BlockMemory, trend: Array, coherence: Array) -> Array:
+    """Gradients that keep reversing refute it."""
+    peak = jnp.where(trend > 0, jnp.maximum(old.peak, old.step_size / decay(old.age)), old.peak)
+    return peak * jnp.exp(-0.1 * relu(-coherence - 0.5))
 
 
 def bounds(memory: BlockMemory, typical: Array, gain: Array, lag: Array) -> Bounds:
@@ -141,7 +149,7 @@ def advance(
     grad_scale = blend_rms(old.grad_scale, reading.grad_size, growing_weight(old.age, 3))
 
     def scored(slope: Array, rms: Array, samples: Array) -> tuple[Array, Array]:
-        slope = ratio(slope, grad_scale)
+        slope = ratio(slope, divisor(grad_scale, reading.grad_size))
         rms = blend_rms(rms, slope, 1 / jnp.clip(samples, 1, 100))
         return score(slope, rms), rms
 
@@ -154,7 +162,7 @@ def advance(
         grad_scale=grad_scale,
         slope_rms=slope_rms,
         trend=trend,
-        peak=next_peak(old, trend),
+        peak=next_peak(old, trend, coherence),
         short_slope_rms=short_rms,
         coherence=coherence,
         unit=earned_unit(old, reading.size, typical, coherence),

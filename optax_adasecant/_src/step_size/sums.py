@@ -4,6 +4,7 @@ Where an estimate does, a large block is summed over a sample of its rows.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,10 +15,11 @@ from jax import Array
 
 from optax_adasecant._src.blocks.layout import Layout
 from optax_adasecant._src.blocks.meshes import mesh_of
-from optax_adasecant._src.blocks.ordering import TINY_LEAF
 from optax_adasecant._src.step_size.late_rows import is_table
 
 LEAST_SAMPLED = 2**17
+# Adding more terms than this one by one is slow, and loses the last of them to rounding.
+LONGEST_CHAIN = 2**15
 
 
 def is_sampled(layout: Layout) -> bool:
@@ -47,10 +49,26 @@ def sample(layout: Layout, function: Callable[..., Array], *arguments: Any) -> A
 
 
 def sums(layout: Layout, *terms: Array) -> list[Array]:
-    """`layout.sum` of each term."""
-    if layout.block_size < TINY_LEAF and mesh_of(terms) is None:
-        return _in_one_loop(layout.inner, terms)
+    """`layout.sum` of each term. They have one shape."""
+    count = math.prod(terms[0].shape[axis] for axis in layout.inner)
+    if count < LONGEST_CHAIN:
+        return _over(layout.inner, terms)
+    if terms[0].shape != layout.shape and 1 < terms[0].shape[layout.inner[-1]] < LONGEST_CHAIN:
+        terms = tuple(row_sums(layout, *terms))  # so that a sample need not be copied out
     return list(map(layout.sum, terms))
+
+
+def row_sums(layout: Layout, *terms: Array) -> list[Array]:
+    return _over(layout.inner[-1:], terms)
+
+
+def _over(axes: tuple[int, ...], terms: tuple[Array, ...]) -> list[Array]:
+    if mesh_of(terms) is not None:
+        return [x.sum(axes, keepdims=True) for x in terms]
+    if len(terms) > 1:
+        return _in_one_loop(axes, terms)
+    # XLA hands a lone sum to a library that copies its operands, and crawls on short rows.
+    return [jnp.maximum(*_in_one_loop(axes, 2 * terms))]
 
 
 def _sampling(layout: Layout) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from optax_adasecant._src.blocks import checks
 from optax_adasecant._src.blocks.batches import Batches
 from optax_adasecant._src.blocks.layout import Blocks, StackedAxes, flags
-from optax_adasecant._src.blocks.meshes import mesh_of, require_whole
+from optax_adasecant._src.blocks.meshes import require_whole
 from optax_adasecant._src.blocks.rounding import without_lost_steps
 from optax_adasecant._src.blocks.trainable import on_trainable_leaves
 from optax_adasecant._src.directions.interface import Direction, Inputs
@@ -40,6 +40,7 @@ def follow_chords(
     weight_decay_mask: Any | Callable[[optax.Params], Any],
     max_step: ArrayLike | None,
     stacked_axes: StackedAxes,
+    row_axes: Any = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Descends along `direction`, by a step size that each block finds for itself."""
     checks.check_rate_and_decay(learning_rate, weight_decay)
@@ -47,7 +48,7 @@ def follow_chords(
     checks.warn_if_a_rate(learning_rate)
 
     def init(params: optax.Params) -> SecantStepState:
-        batches = Batches.of(Blocks.of(params, stacked_axes))
+        batches = Batches.of(Blocks.of(params, stacked_axes, row_axes), params)
         return SecantStepState(
             count=jnp.zeros([], jnp.int32),
             anchor=jax.tree.map(jnp.copy, params),
@@ -60,15 +61,14 @@ def follow_chords(
     def update(
         updates: optax.Updates, state: Any, params: optax.Params | None = None, **extra_args: Any
     ) -> tuple[optax.Updates, SecantStepState]:
-        blocks = Blocks.of(state.anchor, stacked_axes)
+        blocks = Blocks.of(state.anchor, stacked_axes, row_axes)
         count = jnp.asarray(optax.safe_increment(state.count))
         if not blocks.count:
             return updates, state._replace(count=count)
         params = checks.require_params(params, "The secant step size")
         require_whole(params)
         updates, thetas = blocks.leaves(updates), blocks.leaves(params)
-        # On a mesh, leaves of one shape may be sharded differently.
-        batches = Batches.of(blocks, direction.stack_below if mesh_of(params) is None else 0)
+        batches = Batches.of(blocks, params)
         grads, thetas, anchors = map(batches.join, (updates, thetas, state.anchor))
         at_count = functools.partial(_at, count=state.count, dtype=blocks.dtype)
         multiplier, limit = at_count(learning_rate), at_count(max_step)
@@ -76,8 +76,8 @@ def follow_chords(
         last = batches.join(direction.recall(state.inner_state))
         kept = passes.Kept(state.count, state.blocks, state.watch, state.births)
         plan, kept = passes.measure(batches, kept, grads, thetas, anchors, last, multiplier, limit)
-        grads, anchors = passes.prepare(batches, plan, kept, grads, thetas, anchors)
-        inputs = Inputs(grads, plan.age, params, extra_args)
+        grads, anchors = passes.prepare(batches, plan, grads, thetas, anchors)
+        inputs = Inputs(grads, last, plan.age, params, extra_args)
         directions, inner_state = direction.update(batches, state.inner_state, inputs)
 
         decay = None

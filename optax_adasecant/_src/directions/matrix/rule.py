@@ -1,47 +1,86 @@
-"""The direction's equations, on stacks of matrices: `[..., rows, columns]`."""
+"""The direction's equations, on stacks of matrices. A *line* is a row or a column, once rotated."""
 
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import Precision, rsqrt
 
-from optax_adasecant._src.blocks.numerics import blend, growing_weight, ratio, root
-from optax_adasecant._src.directions.matrix import whitening
+from optax_adasecant._src.blocks.numerics import GUARD, blend, growing_weight, ratio, root
+from optax_adasecant._src.directions.matrix import bases
 
-MOMENTUM_WEIGHT = 1 / 2
-SQUARE_GROWTH = 3
-LONGEST_WAIT = 50
-WINDOW = 256
-# Whitening leaks rounding errors into rows whose gradient has died, and these must stay small.
-DAMPING = 1e-6
-GUARD = 1e-12
+MOMENTUM_WEIGHT = 0.7
+SQUARE_GROWTH = 8
+LONGEST_GAP = 4
+LONGEST_WAIT = 100
+LONGEST_ELEMENT = 6
+# Rotating leaks rounding errors into directions that have no gradient, and these must stay small.
+DAMPING = 1e-5
+WEAK = 1e-3  # of the mean: a line this weak is not magnified in the other side's statistics
 
 
 class Side(NamedTuple):
     """The statistics of a matrix's rows, or of its columns."""
 
-    mean_sq: Array  # of each whitened row
-    root: Array  # P
-    spread: Array  # C
+    mean_sq: Array  # v, of each line
+    mean_size: Array  # a, the running mean of each line's root mean square; a vector has none
+    basis: Array  # Q
+    covariance: Array  # C
 
 
-def spread_weight(age: Array) -> Array:
-    """The first samples have low rank, so the identity counts as three."""
-    return 1 / (4 + jnp.minimum(age / 14, 1000))
+def gap(steps: Array) -> Array:
+    """The steps between samples of C. Covariances change fastest at first."""
+    return jnp.minimum(1 + steps // 50, LONGEST_GAP)
 
 
 def wait(steps: Array) -> Array:
-    """The steps until the next refresh. Covariances change fastest at first."""
-    return jnp.clip(1 + steps // 10, 1, LONGEST_WAIT)
+    """The steps until Q next turns."""
+    return jnp.minimum(1 + steps // 4, LONGEST_WAIT)
 
 
-def concentration(sample: Array, other_side: int) -> Array:
-    """1 for a gradient of full rank, and k for one that fills a k-th of the directions."""
-    if not sample.size:
-        return jnp.ones(sample.shape[:-3], sample.dtype)
-    size = sample.shape[-1]
-    return jnp.maximum(size * jnp.mean(sample**2, (-3, -2, -1)) - size / other_side, 1)
+def tilt(steps: Array) -> Array:
+    """The first samples have low rank, and leave part of the basis open."""
+    return 0.1 / (1 + steps) ** 2
+
+
+def sample_weight(age: Array, gap: Array) -> Array:
+    return 1 / (4 + jnp.minimum(age / 14, 1000) / gap.astype(age.dtype))
+
+
+def relative(x: Array) -> Array:
+    return ratio(x, _mean(x))
+
+
+def observed(side: Side, square: Array, weight: Array) -> Side:
+    if side.mean_size.size:
+        side = side._replace(mean_size=blend(side.mean_size, root(square), weight))
+    return side._replace(mean_sq=blend(side.mean_sq, square, weight))
+
+
+def presence(side: Side) -> Array:
+    """How often each line has a gradient, beside the line that most often does."""
+    share = ratio(side.mean_size**2, side.mean_sq)
+    return ratio(share, jnp.max(share, -1, keepdims=True))
+
+
+def line_factors(side: Side) -> Array:
+    """1/√v, less the boost that rarity alone would give, and a little more for weak directions."""
+    v = relative(side.mean_sq)
+    if not side.basis.size:
+        return (root(presence(side)) if side.mean_size.size else 1) * rsqrt(v + GUARD**2)
+    lift = (v + 0.1) ** -0.15
+    return root(presence(side)) * rsqrt((v + DAMPING) * _mean(lift**2)) * lift
+
+
+def concentration(side: Side, square: Array) -> Array:
+    """1 for a gradient of full rank, and k for one that fills a k-th of the directions.
+
+    Under a gradient of rank r, a line's square over its mean has a variance of 2/r.
+    """
+    v = relative(side.mean_sq)
+    surprise = relative(square / (v + WEAK)) - relative(v / (v + WEAK))
+    return jnp.maximum(jnp.sum(surprise**2, -1) / 2, 1)
 
 
 def next_concentration(old: Array, sample: Array, age: Array) -> Array:
@@ -50,67 +89,56 @@ def next_concentration(old: Array, sample: Array, age: Array) -> Array:
 
 def caution(concentration: Array, age: Array) -> Array:
     """A step of low rank changes much for a few examples, so it is taken as if at a later age."""
-    return ((age + 50) / (age + 50 * jnp.minimum(concentration, 32) ** 0.7)) ** 0.9
-
-
-def relative(mean_sq: Array) -> Array:
-    return ratio(mean_sq, _mean(mean_sq, -1)[..., None])
-
-
-def normalized(mean: Array, row_sq: Array, column_sq: Array, scale: Array) -> Array:
-    """U = M/√V, where V is the product of the rows' and the columns' mean squares."""
-    level = root(_mean(row_sq, -1)) + GUARD
-    by_row = (scale / level)[..., None] * jax.lax.rsqrt(relative(row_sq) + DAMPING)
-    by_column = jax.lax.rsqrt(relative(column_sq) + DAMPING)
-    return mean * by_row[..., :, None] * by_column[..., None, :]
-
-
-def window(white: Array, mean_sq: Array, axis: int, step: Array) -> tuple[Array, Array]:
-    """Part of a long whitened side, another at each step: its lines hold the same examples."""
-    length = white.shape[axis]
-    if length <= 2 * WINDOW:
-        return white, mean_sq
-    start = step % -(-length // WINDOW) * WINDOW
-    return (
-        jax.lax.dynamic_slice_in_dim(white, start, WINDOW, axis),
-        jax.lax.dynamic_slice_in_dim(mean_sq, start, WINDOW, -1),
-    )
-
-
-def covariance(
-    side: Side, other: Side, white: Array, axis: int, step: Array
-) -> tuple[Array, Array]:
-    """A sample of C, and its concentration. The other side is evened out, as it may have no P."""
-    other_axis, other_sq = -3 - axis, relative(other.mean_sq)
-    if other.root.size:
-        white, other_sq = window(white, other_sq, other_axis, step)
-    even = white * jnp.expand_dims(jax.lax.rsqrt(other_sq + 1e-3), axis)
-    sample = whitening.covariance(side.spread, jax.lax.stop_gradient(even), axis)
-    return sample, concentration(sample, white.shape[other_axis])
+    return ((age + 50) / (age + 50 * jnp.sqrt(jnp.minimum(concentration, 32)))) ** 0.9
 
 
 def advance(
-    grad: Array, mean: Array, rows: Side, columns: Side, step: Array, age: Array, scale: Array
+    grad: Array, mean: Array, rows: Side, columns: Side, age: Array, scale: Array
 ) -> tuple[Array, Array, Side, Side, Array]:
-    """U, M, the sides and the gradient's concentration. `age` and `scale` are `[...]`."""
-    white = whitening.whiten(columns.root, whitening.whiten(rows.root, grad, -2), -1)
+    """M, W, the sides and the gradient's concentration. `age` and `scale` are `[...]`."""
+    w = bases.rotated(rows.basis, columns.basis, grad)
+    by_row, by_column = _mean(w**2).mean(-3)[..., 0], _mean(w**2, -2).reshape(columns.mean_sq.shape)
     weight = growing_weight(age, SQUARE_GROWTH)[..., None]
-    rows = rows._replace(mean_sq=blend(rows.mean_sq, _mean(white**2, -1), weight))
-    columns = columns._replace(mean_sq=blend(columns.mean_sq, _mean(white**2, -2), weight))
-    mean = blend(mean, white, MOMENTUM_WEIGHT)
+    rows, columns = observed(rows, by_row, weight), observed(columns, by_column, weight)
 
-    row_sample, by_rows = covariance(rows, columns, white, -2, step)
-    column_sample, by_columns = covariance(columns, rows, white, -1, step)
-    weight = spread_weight(age)
-    return (
-        normalized(mean, rows.mean_sq, columns.mean_sq, scale),
-        mean,
-        rows._replace(spread=whitening.observe(rows.spread, row_sample, weight)),
-        columns._replace(spread=whitening.observe(columns.spread, column_sample, weight)),
-        by_columns if grad.shape[-1] < grad.shape[-2] else by_rows,
-    )
+    per_level = 1 / (root(_mean(rows.mean_sq)) + GUARD)
+    left, right = line_factors(rows), line_factors(columns)
+    z = w * _of_rows(per_level * left) * _of_columns(right, w)
+    z = jnp.clip(z, -LONGEST_ELEMENT, LONGEST_ELEMENT) * scale[..., None, None, None]
+    mean = blend(mean, bases.unrotated(rows.basis, columns.basis, z, grad.shape), MOMENTUM_WEIGHT)
+
+    shorter = (columns, by_column) if grad.shape[-1] < grad.shape[-2] else (rows, by_row)
+    found = concentration(*shorter) if min(grad.shape[-2:]) > 1 else jnp.ones_like(age)
+    return mean, w, rows, columns, found
 
 
-def _mean(x: Array, axis: int) -> Array:
+def sampled(w: Array, rows: Side, columns: Side, weight: Array) -> tuple[Array, Array]:
+    """Each side's next C, from W with the other side evened out (KL-Shampoo, arXiv:2509.03378)."""
+    even_rows, even_columns = (rsqrt(relative(x.mean_sq) + WEAK) for x in (rows, columns))
+    left, right, weight = rows.covariance, columns.covariance, weight[..., None, None, None]
+    if left.size:
+        left = blend(left, bases.row_products(left, w * _of_columns(even_columns, w)), weight)
+    if right.size:
+        right = blend(right, bases.column_products(w * _of_rows(even_rows)), weight)
+    return left, right
+
+
+def refreshed(pieces: Side, steps: Array) -> Side:
+    """Turns each of a stack of pieces to its eigenbasis, and its lines' statistics with it."""
+    turn, covariance = bases.diagonalized(pieces.covariance, tilt(steps.astype(pieces.basis.dtype)))
+    carried = lambda x: jnp.sum(turn**2 * x[..., None], -2)  # noqa: E731
+    basis = jax.lax.batch_matmul(pieces.basis, turn, precision=Precision.HIGHEST)
+    return Side(carried(pieces.mean_sq), root(carried(pieces.mean_size**2)), basis, covariance)
+
+
+def _mean(x: Array, axis: int = -1) -> Array:
     """0 for an empty leaf."""
-    return x.sum(axis) / max(x.shape[axis], 1)
+    return x.sum(axis, keepdims=True) / max(x.shape[axis], 1)
+
+
+def _of_rows(x: Array) -> Array:
+    return x[..., None, :, None]
+
+
+def _of_columns(x: Array, w: Array) -> Array:
+    return x.reshape(*w.shape[:-2], 1, w.shape[-1])
