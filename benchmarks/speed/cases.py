@@ -57,8 +57,8 @@ def maxout_step() -> Case:
     return _training(MaxoutNetwork(784, 10, rngs=nnx.Rngs(0)), batches, MaxoutNetwork.__call__)
 
 
-def transformer_step() -> Case:
-    """Four layers of width 256, on 16 windows of 128 bytes."""
-    windows = jax.random.randint(jax.random.key(0), (2, 16, 129), 0, 256, jnp.int32)
+def transformer_step(width: int, depth: int, tokens: int) -> Case:
+    """On windows of 128 bytes."""
+    windows = jax.random.randint(jax.random.key(0), (2, tokens // 128, 129), 0, 256, jnp.int32)
     batches = ((x[:, :-1], x[:, 1:]) for x in windows)
-    return _training(Transformer(256, 4, 128, nnx.Rngs(0)), batches, Transformer.__call__)
+    return _training(Transformer(width, depth, 128, nnx.Rngs(0)), batches, Transformer.__call__)

@@ -20,10 +20,8 @@ from benchmarks.results import Results, fixed, rounded, table
 from benchmarks.speed.timing import seconds
 from optax_adasecant.maxout import MaxoutNetwork
 
-TRANSFORMERS = ("transformer_96", "transformer_128")
+TRANSFORMERS = ("transformer_96", "transformer_128", "transformer_256")
 RACERS = ("matrix", "soap", "muon", BASELINE)
-# A peer's steps all cost the same, so only one stretch in so many is timed.
-PEER_TURNS = 5
 
 
 class Curve(NamedTuple):
@@ -51,16 +49,10 @@ def stretch_seconds(trainers: dict[str, Trainer], rates: dict[str, Any]) -> dict
         jax.block_until_ready(next(train.checkpoints(rates[name], 0)))  # compiles
     runs = {name: train.checkpoints(rates[name], 0) for name, train in trainers.items()}
     times: dict[str, list[float]] = {name: [] for name in runs}
-    stretches = trainers[BASELINE].task.checkpoints
-    for stretch in range(stretches):
+    for _ in range(trainers[BASELINE].task.checkpoints):
         for name, run in runs.items():
-            if not OPTIMIZERS[name].has_rate or stretch % PEER_TURNS == 0:
-                times[name].append(seconds(run.__next__))
-    # The first stretch includes making the model and the state, alike for all.
-    return {
-        name: x if len(x) == stretches else [x[0], *[float(np.mean(x[1:]))] * (stretches - 1)]
-        for name, x in times.items()
-    }
+            times[name].append(seconds(run.__next__))
+    return times
 
 
 def _race(task: Task, curves: dict[str, Any], rates: dict[str, Any]) -> dict[str, Curve]:
@@ -124,7 +116,7 @@ def race_table(saved: dict[str, Any]) -> str:
         return f"{fixed(time_to_baseline(race, name)) or 'never'} ({run:.2f})"
 
     rows = (
-        [f"`{x}`", fixed(race[BASELINE][0][-1], 0), *(cell(race, name) for name in names)]
+        [f"`{x}`", fixed(race[BASELINE][0][-1], 1), *(cell(race, name) for name in names)]
         for x, race in saved.items()
     )
     return table(["Workload", "NAdamW, s", *(OPTIMIZERS[x].label for x in names)], rows, padding="")

@@ -1,23 +1,20 @@
 """Runs the speed benchmark and prints its tables."""
 
 import functools
-import statistics
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import optax
 
 from benchmarks.fingerprint import fingerprint
-from benchmarks.optimizers import OPTIMIZERS, Plan
+from benchmarks.optimizers import OPTIMIZERS
 from benchmarks.quality.data import Sources
 from benchmarks.results import Results, fixed, rounded, table, with_tables
-from benchmarks.speed import cases, race, timing
-from benchmarks.speed.interfaces import INTERFACES
+from benchmarks.speed import cases, interfaces, race, timing
+from benchmarks.speed.interfaces import COMMANDS, INTERFACES, ON_A_MESH, PEER
 
 DOCS = Path(__file__).parents[2] / "docs"
-PEER = "adam"
 MAIN = (PEER, "matrix", "block")
 COLUMNS = ("matrix", "block", "block_low_memory", "adasecant", "muon")
 
@@ -32,31 +29,52 @@ class Entry(NamedTuple):
 SUITE = {
     "8 × 1,024²": Entry(cases.matrices, (8, 1024), 5, (*MAIN, "block_low_memory", "adasecant")),
     "1,024²": Entry(cases.matrices, (1, 1024), 4, (*MAIN, "muon")),
+    "3,200²": Entry(cases.matrices, (1, 3200), 3),
     "4 × 512²": Entry(cases.matrices, (4, 512), 5, (*MAIN, "muon")),
     "4 × 256²": Entry(cases.matrices, (4, 256), 10, (*MAIN, "muon")),
     "Maxout step": Entry(cases.maxout_step, (), 15),
-    "Transformer step": Entry(cases.transformer_step, (), 3),
+    "Transformer step": Entry(cases.transformer_step, (256, 4, 2048), 3),
     "300 leaves": Entry(cases.many_leaves, (300,), 5, (*MAIN, "adasecant")),
     "1,000 leaves": Entry(cases.many_leaves, (1000,), 3),
 }
-
-
-def _built(names: tuple[str, ...]) -> dict[str, optax.GradientTransformation]:
-    return {name: OPTIMIZERS[name].build(Plan()) for name in names}
+ON_ACCELERATORS = {
+    "Large transformer step": Entry(cases.transformer_step, (1024, 6, 32_768), 5, (*MAIN, "muon"))
+}
 
 
 def _measure(entry: Entry) -> dict[str, Any]:
-    return timing.compare(entry.case(*entry.arguments), _built(entry.optimizers), entry.rounds)
+    optimizers = {name: interfaces.built(name) for name in entry.optimizers}
+    return timing.compare(entry.case(*entry.arguments), optimizers, entry.rounds)
 
 
 def _measure_interface(interface: Callable[..., Any]) -> dict[str, Any]:
-    times = timing.in_turns({name: interface(x) for name, x in _built(MAIN).items()}, rounds=5)
-    return {name: {"seconds": rounded(statistics.median(x[1:]))} for name, x in times.items()}
+    times = timing.in_turns({name: interface(name) for name in MAIN}, rounds=5)
+    return {x: {"seconds": rounded(timing.usual_seconds(times[x], x == "matrix"))} for x in MAIN}
 
 
-def _store(path: Path) -> Results:
-    code = [OPTIMIZERS[name].code for name in (PEER, *COLUMNS)]
-    return Results(path, fingerprint(code, SUITE, INTERFACES, timing.compare))
+def _measure_command(command: Callable[..., Any]) -> dict[str, Any]:
+    return {name: {"seconds": rounded(timing.seconds(command(name)))} for name in MAIN}
+
+
+COSTS = {
+    name: functools.partial(measure, case)
+    for measure, group in (
+        (_measure, SUITE | ON_ACCELERATORS),
+        (_measure_interface, INTERFACES | ON_A_MESH),
+        (_measure_command, COMMANDS),
+    )
+    for name, case in group.items()
+}
+
+
+def _is_possible(name: str) -> bool:
+    if name in ON_A_MESH:
+        return jax.device_count() >= interfaces.MESH_SIZE
+    return name not in ON_ACCELERATORS or jax.default_backend() != "cpu"
+
+
+def _store(path: Path, name: str) -> Results:
+    return Results(path, fingerprint(COSTS[name]))
 
 
 def _ratios(results: dict[str, Any], field: str, unit: float, label: str) -> str:
@@ -73,13 +91,13 @@ def _sizes(results: dict[str, Any]) -> str:
     def cell(found: Any) -> str | None:
         return found and "{state_arrays:.2f}+{temporary_arrays:.2f}".format(**found)
 
-    names, shown = (PEER, *COLUMNS[:-1]), ("8 × 1,024²", "Transformer step")
+    names, shown = (PEER, *COLUMNS[:-1]), ("8 × 1,024²", "1,024²", "3,200²", "Transformer step")
     rows = ([x, *(cell(results[x].get(name)) for name in names)] for x in shown if x in results)
     return table(["Case", *(OPTIMIZERS[x].label for x in names)], rows, padding="")
 
 
 def tables(results: Path) -> dict[str, str]:
-    found = _store(results).entries
+    found = {x: saved for x in COSTS if (saved := _store(results, x).entries.get(x))}
     return {
         "race": race.race_table(race.store(results).entries),
         "update": _ratios(found, "seconds", 1e3, "Adam, ms"),
@@ -88,27 +106,37 @@ def tables(results: Path) -> dict[str, str]:
     }
 
 
+def rewritten(page: Path, results: Path) -> str:
+    """The page's text, with today's figures in those tables that it has."""
+    text = page.read_text("utf-8")
+    return with_tables(text, {k: x for k, x in tables(results).items() if f"<!-- {k} -->" in text})
+
+
 def main(
-    results: Path, mnist: Path | None = None, only: tuple[str, ...] = (), page: bool = False
+    results: Path,
+    mnist: Path | None = None,
+    text: Path = Sources.text,
+    only: tuple[str, ...] = (),
+    page: Path | None = None,
+    picture: Path | None = None,
 ) -> None:
     """Measures every case that the file lacks, then prints the tables.
 
     Args:
         results: The JSON file to keep the figures in. Name a new one for each machine.
         mnist: A folder with MNIST's four IDX files. With it, whole runs are raced too.
+        text: For the races: a text file, or a folder of `.u8` files.
         only: Measure just the cases whose names contain one of these.
-        page: Write the tables and the picture into the manual.
+        page: A page of the manual to write the tables into.
+        picture: Where to draw the races.
     """
-    races = race.races(Sources(mnist)) if mnist else {}
-    costs = {name: functools.partial(_measure, entry) for name, entry in SUITE.items()}
-    costs |= {name: functools.partial(_measure_interface, x) for name, x in INTERFACES.items()}
-    for saved, runs in (race.store(results), races), (_store(results), costs):
-        for name, run in runs.items():
-            if not only or any(part in name for part in only):
-                jax.clear_caches()
-                saved.get(name, run)
+    races = race.races(Sources(mnist, text=text)) if mnist else {}
+    for name, run in (races | COSTS).items():
+        if _is_possible(name) and (not only or any(part in name for part in only)):
+            jax.clear_caches()
+            (race.store(results) if name in races else _store(results, name)).get(name, run)
     print(*tables(results).values(), sep="\n\n")
     if page:
-        text = DOCS / "results" / "speed.md"
-        text.write_text(with_tables(text.read_text("utf-8"), tables(results)), "utf-8")
-        race.picture(race.store(results).entries).savefig(DOCS / "images" / "race.png", dpi=110)
+        page.write_text(rewritten(page, results), "utf-8")
+    if picture:
+        race.picture(race.store(results).entries).savefig(picture, dpi=110)

@@ -1,5 +1,6 @@
 """Times several optimizers on one case, in turns, so that a busy spell touches all alike."""
 
+import os
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,7 +13,7 @@ import optax
 from benchmarks.results import rounded
 from benchmarks.speed.cases import Case
 from optax_adasecant._src.directions.matrix.direction import MatrixState
-from optax_adasecant._src.directions.matrix.rule import LONGEST_WAIT
+from optax_adasecant._src.directions.matrix.rule import LONGEST_GAP, LONGEST_WAIT
 
 
 def _bytes(tree: Any) -> int:
@@ -21,7 +22,9 @@ def _bytes(tree: Any) -> int:
 
 def _now() -> float:
     """On a CPU, processor time, which other work on the machine disturbs least."""
-    return time.process_time() if jax.default_backend() == "cpu" else time.perf_counter()
+    if jax.default_backend() != "cpu":
+        return time.perf_counter()
+    return time.process_time() + os.times().children_user + os.times().children_system
 
 
 def seconds(call: Callable[[], Any]) -> float:
@@ -71,9 +74,15 @@ class Step:
 
 
 def usual_seconds(times: list[float], refreshes: bool) -> float:
-    """The median call after the first. A `Step` refreshes in its third, and that is shared out."""
-    median = float(np.median(times[1:]))
-    return median + (times[2] - median) / LONGEST_WAIT if refreshes else median
+    """The median call after the first, with a share of the matrix direction's occasional work.
+
+    Once `settled`, it samples covariances in every fourth call, and refreshes in the third.
+    """
+    if not refreshes:
+        return float(np.median(times[1:]))
+    plain = np.median([x for i, x in enumerate(times) if i % LONGEST_GAP and i != 2])
+    sampling = np.median(times[LONGEST_GAP::LONGEST_GAP])
+    return float(plain + (sampling - plain) / LONGEST_GAP + (times[2] - plain) / LONGEST_WAIT)
 
 
 def in_turns(calls: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:

@@ -14,8 +14,9 @@ def test_memory_is_counted_in_parameter_sized_arrays():
 
 
 def test_a_refresh_is_shared_out_among_the_steps_between():
-    assert timing.usual_seconds([9, 1, 51, 1, 1], refreshes=True) == 2
-    assert timing.usual_seconds([9, 1, 51, 1, 1], refreshes=False) == 1
+    times = [9, 1, 101, 1, 5, 1, 1, 1, 5, 1]
+    assert timing.usual_seconds(times, refreshes=True) == 1 + 4 / 4 + 100 / 100
+    assert timing.usual_seconds(times, refreshes=False) == 1
 
 
 def test_the_crossing_is_interpolated_and_a_miss_is_a_miss():
@@ -23,13 +24,12 @@ def test_the_crossing_is_interpolated_and_a_miss_is_a_miss():
     assert [race.time_to_baseline(curves, name) for name in curves] == [1, 0.3, None]
 
 
-@pytest.mark.parametrize(
-    ("page", "tables"),
-    [
-        ("speed.md", lambda: suite.tables(Path(suite.__file__).parent / "results" / "cpu.json")),
-        ("safety.md", lambda: safety.tables(safety.RESULTS)),
-    ],
-)
-def test_the_page_shows_the_saved_results(page, tables):
-    text = (suite.DOCS / "results" / page).read_text("utf-8")
-    assert text == with_tables(text, tables())
+@pytest.mark.parametrize(("page", "results"), [("speed.md", "cpu.json"), ("gpu.md", "gpu.json")])
+def test_the_page_shows_the_saved_results(page, results):
+    page, results = suite.DOCS / "results" / page, Path(suite.__file__).parent / "results" / results
+    assert "<!-- update -->" in page.read_text("utf-8") == suite.rewritten(page, results)
+
+
+def test_the_safety_page_does_too():
+    text = safety.PAGE.read_text("utf-8")
+    assert text == with_tables(text, safety.tables(safety.RESULTS))
