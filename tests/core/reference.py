@@ -44,12 +44,14 @@ class Whitened:
         self.Q, self.C = [np.eye(n) for n in self.shape], [0, 0]
         self.v, self.a, self.m, self.k, self.step, self.due = [0, 0], [0, 0], 0, 1, 0, 0
 
-    def factors(self, i):
+    def factors(self, i, t):
         v, presence = self.v[i] / self.v[i].mean(), self.a[i] ** 2 / self.v[i]
         if not self.rotates:
             return v**-0.5
         lift = (v + 0.1) ** -0.15
-        return np.sqrt(presence / presence.max() / (v + 1e-5) / np.mean(lift**2)) * lift
+        return (
+            np.sqrt(presence / presence.max() / (v + 2e-7 * max(t, 50)) / np.mean(lift**2)) * lift
+        )
 
     def __call__(self, g, t):
         w = self.Q[0].T @ g.reshape(self.shape) @ self.Q[1]
@@ -57,7 +59,7 @@ class Whitened:
         for i, square in enumerate(squares):
             self.v[i] = average(self.v[i], square, min(1 + t / 8, 1000))
             self.a[i] = average(self.a[i], np.sqrt(square), min(1 + t / 8, 1000))
-        z = w * np.outer(self.factors(0), self.factors(1)) / np.sqrt(self.v[0].mean())
+        z = w * np.outer(self.factors(0, t), self.factors(1, t)) / np.sqrt(self.v[0].mean())
         z = np.clip(z, -6, 6) * ((t + 50) / (t + 50 * min(self.k, 32) ** 0.5)) ** 0.9
         self.m = average(self.m, (self.Q[0] @ z @ self.Q[1].T).reshape(g.shape), 1 / 0.7)
         if self.rotates:

@@ -8,6 +8,7 @@ import numpy as np
 import optax
 import pytest
 
+from benchmarks.safety.loop import cross_entropy, train
 from optax_adasecant import block_adasecant, matrix_adasecant
 from optax_adasecant._src.blocks.layout import Layout
 from optax_adasecant._src.blocks.matrices import matrix_shape
@@ -112,3 +113,15 @@ def test_row_axes_say_where_a_kernel_is_split():
         assert np.allclose(told["w"].reshape(shape), flat, atol=1e-5) == same
     with pytest.raises(ValueError, match=r"row_axes is 4, .* shape \(2, 3, 10\)"):
         matrix_adasecant(row_axes=4).init(kernel)
+
+
+def test_rounding_errors_do_not_drive_a_direction_that_the_loss_ignores(optimized):
+    """Softmax ignores a head's mean over the classes. In bfloat16 that gets a slight gradient."""
+
+    def loss(w, key, _):
+        x, noise = jax.random.normal(key, (2, 16, 10))
+        labels = jnp.argmax(3 * x + noise, 1)
+        return cross_entropy(jnp.bfloat16(abs(x + 2)) @ jnp.bfloat16(w), labels)
+
+    head = train(matrix_adasecant(), loss, draw((10, 10)) / 4, 40_000).params
+    assert abs(head.mean(1)).max() < 1.5 * head.std(1).mean()

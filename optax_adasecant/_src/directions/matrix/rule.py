@@ -15,8 +15,6 @@ SQUARE_GROWTH = 8
 LONGEST_GAP = 4
 LONGEST_WAIT = 100
 LONGEST_ELEMENT = 6
-# Rotating leaks rounding errors into directions that have no gradient, and these must stay small.
-DAMPING = 1e-5
 WEAK = 1e-3  # of the mean: a line this weak is not magnified in the other side's statistics
 
 
@@ -48,6 +46,11 @@ def sample_weight(age: Array, gap: Array) -> Array:
     return 1 / (4 + jnp.minimum(age / 14, 1000) / gap.astype(age.dtype))
 
 
+def damping(age: Array) -> Array:
+    """A direction that the loss ignores gets rounding errors, which add up in a long run."""
+    return 2e-7 * jnp.clip(age, 50, 25_000)
+
+
 def relative(x: Array) -> Array:
     return ratio(x, _mean(x))
 
@@ -64,13 +67,13 @@ def presence(side: Side) -> Array:
     return ratio(share, jnp.max(share, -1, keepdims=True))
 
 
-def line_factors(side: Side) -> Array:
+def line_factors(side: Side, age: Array) -> Array:
     """1/√v, less the boost that rarity alone would give, and a little more for weak directions."""
     v = relative(side.mean_sq)
     if not side.basis.size:
         return (root(presence(side)) if side.mean_size.size else 1) * rsqrt(v + GUARD**2)
     lift = (v + 0.1) ** -0.15
-    return root(presence(side)) * rsqrt((v + DAMPING) * _mean(lift**2)) * lift
+    return root(presence(side)) * rsqrt((v + damping(age)[..., None]) * _mean(lift**2)) * lift
 
 
 def concentration(side: Side, square: Array) -> Array:
@@ -102,7 +105,7 @@ def advance(
     rows, columns = observed(rows, by_row, weight), observed(columns, by_column, weight)
 
     per_level = 1 / (root(_mean(rows.mean_sq)) + GUARD)
-    left, right = line_factors(rows), line_factors(columns)
+    left, right = line_factors(rows, age), line_factors(columns, age)
     z = w * _of_rows(per_level * left) * _of_columns(right, w)
     z = jnp.clip(z, -LONGEST_ELEMENT, LONGEST_ELEMENT) * scale[..., None, None, None]
     mean = blend(mean, bases.unrotated(rows.basis, columns.basis, z, grad.shape), MOMENTUM_WEIGHT)
