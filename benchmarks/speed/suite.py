@@ -106,12 +106,6 @@ def tables(results: Path) -> dict[str, str]:
     }
 
 
-def rewritten(page: Path, results: Path) -> str:
-    """The page's text, with today's figures in those tables that it has."""
-    text = page.read_text("utf-8")
-    return with_tables(text, {k: x for k, x in tables(results).items() if f"<!-- {k} -->" in text})
-
-
 def main(
     results: Path,
     mnist: Path | None = None,
@@ -137,6 +131,6 @@ def main(
             (race.store(results) if name in races else _store(results, name)).get(name, run)
     print(*tables(results).values(), sep="\n\n")
     if page:
-        page.write_text(rewritten(page, results), "utf-8")
+        page.write_text(with_tables(page.read_text("utf-8"), tables(results)), "utf-8")
     if picture:
         race.picture(race.store(results).entries).savefig(picture, dpi=110)

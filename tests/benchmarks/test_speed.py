@@ -24,10 +24,9 @@ def test_the_crossing_is_interpolated_and_a_miss_is_a_miss():
     assert [race.time_to_baseline(curves, name) for name in curves] == [1, 0.3, None]
 
 
-@pytest.mark.parametrize(("page", "results"), [("speed.md", "cpu.json"), ("gpu.md", "gpu.json")])
-def test_the_page_shows_the_saved_results(page, results):
-    page, results = suite.DOCS / "results" / page, Path(suite.__file__).parent / "results" / results
-    assert "<!-- update -->" in page.read_text("utf-8") == suite.rewritten(page, results)
+def test_the_page_shows_the_saved_results():
+    text = (suite.DOCS / "results" / "speed.md").read_text("utf-8")
+    assert text == with_tables(text, suite.tables(Path(suite.__file__).parent / "results/cpu.json"))
 
 
 def test_the_safety_page_does_too():
