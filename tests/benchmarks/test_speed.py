@@ -29,6 +29,12 @@ def test_the_page_shows_the_saved_results():
     assert text == with_tables(text, suite.tables(Path(suite.__file__).parent / "results/cpu.json"))
 
 
+def test_the_gpu_page_does_too():
+    text = (suite.DOCS / "results" / "gpu.md").read_text("utf-8")
+    tables = suite.tables(Path(suite.__file__).parent / "results/h100.json")
+    assert text == with_tables(text, {name: tables[name] for name in ("race", "update")})
+
+
 def test_the_safety_page_does_too():
     text = safety.PAGE.read_text("utf-8")
     assert text == with_tables(text, safety.tables(safety.RESULTS))
