@@ -69,7 +69,8 @@ def nnx_optimizer(name: str) -> Call:
 
 
 def ensemble(name: str) -> Call:
-    mapped = optax.GradientTransformation(*map(jax.vmap, built(name)))
+    optimizer = built(name)
+    mapped = optax.GradientTransformation(jax.vmap(optimizer.init), jax.vmap(optimizer.update))
     return Step(cases.bare_update([(16, 64, 64), (16, 64)]), mapped).run
 
 

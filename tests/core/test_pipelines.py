@@ -169,6 +169,18 @@ def test_large_leaves_take_turns_with_the_same_result(make):
     assert np.isnan(together[0][0]).all()
 
 
+@pytest.mark.parametrize("make", [adasecant, block_adasecant])
+def test_an_unjitted_update_compiles_only_at_first(make, caplog):
+    params, optimizer = [draw((256, 256))] * 2, make()
+    state, compiled = optimizer.init(params), []
+    for _ in range(3):
+        caplog.clear()
+        with jax.log_compiles():
+            _, state = optimizer.update(params, state, params)
+        compiled.append("Compiling" in caplog.text)
+    assert not compiled[-1]
+
+
 def test_many_leaves_of_one_shape_move_as_each_would_alone(make):
     shapes = [(12, 5), (5,)] * 6
     params = [draw(shape, seed) * 2.0**-seed for seed, shape in enumerate(shapes)]

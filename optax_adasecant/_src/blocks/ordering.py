@@ -41,6 +41,7 @@ def _takes_turns(leaf: Array) -> bool:
     return on_one_cpu and leaf.size >= LARGE_LEAF
 
 
+@jax.jit  # or an un-jitted update would compile the `cond` at every call
 def computed_once(x: Array) -> Array:
     """`x`, stored. XLA would otherwise compile its whole making into every loop that reads it."""
     if jax.default_backend() != "cpu":  # where a barrier holds, and a `cond` waits for the host
