@@ -1,7 +1,7 @@
 """Estimators that earlier releases pickled.
 
-Each file in `stored/` holds an estimator, fitted by the release in its name with `budget=40` and
-`random_state=0`, beside its data and what that release said of it. Never write one again.
+Each file in `stored/` holds an estimator, beside its data and what the release that fitted it said
+of it. The file's name ends in that release, or in its format's number. Never write one again.
 """
 
 import pickle
@@ -13,10 +13,12 @@ from sklearn.base import clone
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
+FILES = sorted((Path(__file__).parent / "stored").glob("*.pickle"))
 
-@pytest.fixture(params=["svc-0.1.0", "svr-0.1.0"])
+
+@pytest.fixture(params=FILES, ids=lambda path: path.stem)
 def stored(request):
-    return pickle.loads((Path(__file__).parent / f"stored/{request.param}.pickle").read_bytes())
+    return pickle.loads(request.param.read_bytes())
 
 
 def assert_predicts_as_stored(model, stored, tolerance):
@@ -37,13 +39,17 @@ def test_settings_and_search_are_whole(stored):
     model = stored["model"]
     result = model.search_result_
     assert stored["params"].items() <= model.get_params().items()
-    assert "budget=40" in repr(model)
+    assert "random_state=0" in repr(model)
     assert repr(result) == stored["repr"]
     np.testing.assert_allclose(result.points, stored["points"])
     np.testing.assert_allclose(result.space.origin, 0)
     assert result.space.params(result.points[0]) == pytest.approx(result.evaluations[0].params)
     measure = "cv_accuracy_" if "decisions" in stored else "cv_r2_"
-    assert getattr(model, measure) == pytest.approx(1 - result.centre.details["error"])
+    tried = [result.centre, *result.evaluations]
+    chosen = next(each for each in tried if each.params == model.best_params_)
+    assert getattr(model, measure) == pytest.approx(1 - chosen.details["error"])
+    for name, value in stored.get("attributes", {}).items():
+        np.testing.assert_equal(getattr(model, name), value)
 
 
 def test_a_refit_and_a_clone_repeat_the_search(stored):
