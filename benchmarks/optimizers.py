@@ -168,7 +168,7 @@ class Optimizer(NamedTuple):
 
     @property
     def code(self) -> tuple[Any, ...]:
-        """What to `fingerprint`."""
+        """What a `Trainer` takes."""
         return self.build, self.evaluated
 
 

@@ -2,54 +2,76 @@
 
 import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from benchmarks.origin import JAX_STACK, UNKNOWN, Origin, current_origin
+
+Saved = dict[str, tuple[Origin, Any]]
+
 
 class Results:
-    """The entries of a JSON file that one producer made. Each is computed once and saved at once.
+    """The entries of a JSON file. Each is computed once, and saved at once with its origin.
 
-    `made_by` is the producer's `fingerprint`. An entry saved under another is never shown, and is
-    replaced when its key is computed again. Several processes may fill one file.
+    The file lists the origins, each with its entries. Several processes may fill one file.
     """
 
-    def __init__(self, path: Path, made_by: str = "") -> None:
-        self.path = path
-        self._suffix = made_by and f" @{made_by}"
+    def __init__(self, path: Path, libraries: tuple[str, ...] = JAX_STACK) -> None:
+        self.path, self.libraries = path, libraries
 
     @property
     def entries(self) -> dict[str, Any]:
-        saved = self._read()
-        return {key: saved[x] for x in saved if (key := _key(x)) + self._suffix == x}
+        return {key: value for key, (_, value) in self._read().items()}
+
+    @property
+    def origins(self) -> dict[str, Origin]:
+        return {key: origin for key, (origin, _) in self._read().items()}
 
     def get(self, key: str, compute: Callable[[], Any]) -> Any:
-        if key not in self.entries:
-            self._save(key, compute())
+        if key not in self._read():
+            new = {key: (current_origin(self.libraries), compute())}
+            self._change(lambda saved: saved | new)
         return self.entries[key]
 
-    def _read(self) -> dict[str, Any]:
-        try:
-            return json.loads(self.path.read_bytes()) if self.path.exists() else {}
-        except ValueError as error:
-            raise ValueError(f"cannot read the results in {self.path}: {error}") from error
+    def forget(self, matches: Callable[[str], bool]) -> None:
+        """Deletes the entries whose keys match, so that `get` computes them again."""
+        if any(map(matches, self._read())):
+            self._change(lambda saved: {key: x for key, x in saved.items() if not matches(key)})
 
-    def _save(self, key: str, value: Any) -> None:
+    def _change(self, change: Callable[[Saved], Saved]) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_suffix(".lock")):
-            saved = {name: x for name, x in self._read().items() if _key(name) != key}
-            saved[key + self._suffix] = value
-            # One entry a line keeps diffs readable; the rename keeps a kill from tearing the file.
-            lines = (f"{json.dumps(k)}: {json.dumps(x, allow_nan=False)}" for k, x in saved.items())
-            partial = self.path.with_suffix(".partial")
-            partial.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-            partial.replace(self.path)
+            self._write(change(self._read()))
 
+    def _read(self) -> Saved:
+        try:
+            groups = json.loads(self.path.read_bytes()) if self.path.exists() else []
+        except ValueError as error:
+            raise ValueError(f"cannot read the results in {self.path}: {error}") from error
+        if isinstance(groups, dict):  # An older file, whose keys may end in a hash of the code.
+            return {key.rsplit(" @", 1)[0]: (UNKNOWN, x) for key, x in groups.items()}
+        return {
+            key: (Origin(*group["origin"]), value)
+            for group in groups
+            for key, value in group["entries"].items()
+        }
 
-def _key(saved_name: str) -> str:
-    return saved_name.rsplit(" @", 1)[0]
+    def _write(self, saved: Saved) -> None:
+        # One entry a line keeps diffs readable; the rename keeps a kill from tearing the file.
+        lines = defaultdict(list)
+        for key, (origin, value) in saved.items():
+            lines[origin].append(f"{json.dumps(key)}: {json.dumps(value, allow_nan=False)}")
+        groups = (
+            f'{{"origin": {json.dumps(origin)}, "entries": {{\n' + ",\n".join(entries) + "\n}}"
+            for origin, entries in lines.items()
+        )
+        partial = self.path.with_suffix(".partial")
+        partial.write_text("[\n" + ",\n".join(groups) + "\n]\n")
+        partial.replace(self.path)
 
 
 def rounded(value: float) -> float | None:
@@ -65,6 +87,18 @@ def table(header: Iterable[str], rows: Iterable[Iterable[Any]], padding: str = "
         "|" + "".join(f"{padding}{'–' if cell is None else cell}{padding}|" for cell in line)
         for line in lines
     )
+
+
+def origins_table(results: Iterable[tuple[str, Origin]]) -> str:
+    """A row for each origin, given each result's method and origin."""
+    counts: dict[Origin, Counter[str]] = defaultdict(Counter)
+    for method, origin in results:
+        counts[origin][method] += 1
+    rows = (
+        [*origin, "; ".join(x if n == 1 else f"{x} ({n})" for x, n in sorted(methods.items()))]
+        for origin, methods in sorted(counts.items())
+    )
+    return table(["Commit", "Libraries", "Results"], rows, padding="")
 
 
 def with_tables(page: str, tables: dict[str, str]) -> str:

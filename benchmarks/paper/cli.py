@@ -11,6 +11,7 @@ from benchmarks.paper import report
 from benchmarks.paper.lab import Lab
 from benchmarks.paper.presets import PRESETS, PresetName
 from benchmarks.paper.trainer import Trainer
+from benchmarks.results import origins_table
 from optax_adasecant.training.data import load_dataset
 from optax_adasecant.training.errors import TrainingError
 
@@ -51,6 +52,7 @@ class Reproduce:
         found = report.measure(lab, preset, self.experiments)
         if not any(found.values()):
             raise ValueError("these runs are not saved yet; pass --mnist FOLDER to make them")
+        found["origins"] = origins_table(lab.origins())
         for name, table in found.items():
             print(f"## {name}\n\n{table or 'Not run.'}\n")
         if self.page is not None:

@@ -72,7 +72,7 @@ def against_the_clock(lab: Lab, preset: Preset) -> dict[str, TimedCurve]:
     }
     curves = {name: lab.curve(run, scored_epochs(last)) for name, (run, last) in runs.items()}
     contenders = {name: run for name, (run, _) in runs.items()}
-    saved = lab.results(*contenders.values())
+    saved = lab.results(contest.net)
     seconds = saved.get("seconds per epoch", lambda: _time_epochs(lab, contenders))
     return {name: TimedCurve(curves[name], statistics.median(seconds[name])) for name in runs}
 

@@ -3,13 +3,12 @@
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tqdm import tqdm
 
-from benchmarks.fingerprint import fingerprint
-from benchmarks.optimizers import OPTIMIZERS
+from benchmarks.origin import Origin, current_origin
 from benchmarks.paper.runs import Curve, Net, Point, Run
 from benchmarks.paper.trainer import Trainer
 from benchmarks.results import Results, rounded
@@ -23,12 +22,6 @@ CHECKPOINT_SECONDS = 100
 
 class NotRunError(Exception):
     """A result is not saved, and there is no data to make it from."""
-
-
-def made_by(*runs: Run) -> str:
-    """The training command's loop and readers have tests of their own, and are left out."""
-    optimizers = [OPTIMIZERS[run.method].code for run in runs]
-    return fingerprint(optimizers, Trainer, Net, ignoring=("optax_adasecant.training",))
 
 
 class Lab:
@@ -54,9 +47,14 @@ class Lab:
             )
         return trainer
 
-    def results(self, *runs: Run) -> Results:
-        """The store for what these runs, all of one net, measure together."""
-        return Results(self.folder / f"{runs[0].net}.json", made_by(*runs))
+    def results(self, net: Net) -> Results:
+        return Results(self.folder / f"{net}.json")
+
+    def origins(self) -> Iterator[tuple[str, Origin]]:
+        """Each saved result's method and origin."""
+        for path in self.folder.glob("*-keep*.json"):
+            for key, origin in Results(path).origins.items():
+                yield key.partition(",")[0], origin
 
     def training_rows(self) -> int:
         return self._origin.get("rows", lambda: len(self.trainer.data.train.labels))
@@ -80,7 +78,7 @@ class Lab:
             split = self.trainer.split("train", run.input_scale, SCREENING_ROWS)
             return rounded(float(self.trainer.evaluate(run.net, state, split).nll))
 
-        return _nll(self.results(run).get(f"{run} screened for {epochs:g}", measure))
+        return _nll(self.results(run.net).get(f"{run} screened for {epochs:g}", measure))
 
     def scores(self, run: Run, epoch: int) -> dict[str, float | None]:
         """Scores every split. Nothing is saved."""
@@ -109,11 +107,13 @@ class Lab:
 
     def _point(self, run: Run, epoch: int) -> Point:
         measure = functools.partial(self.scores, run, epoch)
-        entry = self.results(run).get(f"{run} at epoch {epoch}", measure)
+        entry = self.results(run.net).get(f"{run} at epoch {epoch}", measure)
         return Point(epoch, _nll(entry["train_nll"]), entry["valid_error"], entry["test_error"])
 
     def _checkpoints(self, run: Run) -> Checkpoints:
-        return Checkpoints(self.folder / "checkpoints" / made_by(run) / str(run.net) / str(run))
+        # By commit, so that a run is never begun by one and credited to another.
+        folder = self.folder / "checkpoints" / current_origin().commit
+        return Checkpoints(folder / str(run.net) / str(run))
 
     def _resume(self, run: Run, epoch: int) -> tuple[TrainState, History]:
         state, checkpoints = self.trainer.start(run), self._checkpoints(run)

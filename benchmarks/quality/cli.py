@@ -21,7 +21,7 @@ PAGE = Path("results/quality.md")
 
 @dataclasses.dataclass(frozen=True)
 class Run:
-    """Train each method on each workload. Runs that today's code has made already are skipped."""
+    """Train each method on each workload. Runs that are saved already are skipped."""
 
     sources: tyro.conf.OmitArgPrefixes[Sources] = dataclasses.field(default_factory=Sources)
     workloads: tuple[str, ...] = ("development",)
@@ -30,6 +30,8 @@ class Run:
     """Ours, peers by name, or `all`."""
     seeds: int = 3
     """At most this many. The dearest workloads have one."""
+    again: bool = False
+    """First delete these methods' saved runs on these workloads, of every rate and seed."""
     results: Path = RESULTS
 
     def __call__(self) -> None:
@@ -37,9 +39,14 @@ class Run:
         _check_names(self.methods, ["all", *sweep.METHODS])
         if self.seeds < 1:
             raise ValueError(f"--seeds must be at least 1, got {self.seeds}")
+        names = [name for given in self.workloads for name in GROUPS.get(given, [given])]
+        methods = sweep.METHODS if "all" in self.methods else self.methods
+        if self.again:
+            for method in methods:
+                sweep.forget_runs(self.results, sweep.METHODS[method].optimizer, names)
         runs = runner.training_runs(self.results, self.sources)
-        for name in (name for given in self.workloads for name in GROUPS.get(given, [given])):
-            for method in sweep.METHODS if "all" in self.methods else self.methods:
+        for name in names:
+            for method in methods:
                 _, curves = sweep.choose(runs, method, name, min(self.seeds, WORKLOADS[name].seeds))
                 line = f"{name}, {method}: {curves.min(axis=1).mean():.4g}"
                 if found := Scores(self.results).compare(name, method):
@@ -53,10 +60,14 @@ class Distilgpt2:
 
     text: Path = Sources.text
     methods: tuple[str, ...] = tuple(gpt2.RATES)
+    again: bool = False
+    """First delete these methods' saved runs."""
     results: Path = RESULTS
 
     def __call__(self) -> None:
         _check_names(self.methods, gpt2.RATES)
+        if self.again:
+            gpt2.forget_runs(self.results, self.methods)
         gpt2.measure(self.text, self.results, self.methods)
         print(report.distilgpt2(self.results))
 

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 from benchmarks.optimizers import OPTIMIZERS
-from benchmarks.quality import data, sweep
+from benchmarks.quality import data
 from benchmarks.quality.models import attend
 from benchmarks.quality.task import Rows, Task, Trainer
 from benchmarks.results import Results, rounded
@@ -64,12 +64,17 @@ def fine_tuning(text: Path) -> Task:
     return Task(lambda rngs: Gpt2(weights), *rows, steps=150, batch_size=2, checkpoints=1)
 
 
-def saved_runs(folder: Path, optimizer: str) -> Results:
-    return sweep.store(folder / "distilgpt2.json", optimizer, fine_tuning)
+def saved_runs(folder: Path) -> Results:
+    return Results(folder / "distilgpt2.json")
 
 
 def run_name(optimizer: str, rate: float | None) -> str:
     return OPTIMIZERS[optimizer].label + (f" at {rate:.0e}" if rate else "")
+
+
+def forget_runs(folder: Path, optimizers: Iterable[str]) -> None:
+    names = {run_name(optimizer, rate) for optimizer in optimizers for rate in RATES[optimizer]}
+    saved_runs(folder).forget(names.__contains__)
 
 
 def measure(text: Path, folder: Path, optimizers: Iterable[str]) -> None:
@@ -83,8 +88,8 @@ def measure(text: Path, folder: Path, optimizers: Iterable[str]) -> None:
     def trained(optimizer: str, rate: float | None) -> float | None:
         return rounded(trainer(optimizer)(rate or 0.0, 0)[-1])
 
-    saved_runs(folder, "adamw").get(UNTRAINED, untrained)
+    saved_runs(folder).get(UNTRAINED, untrained)
     for optimizer in optimizers:
         for rate in RATES[optimizer]:
             run = functools.partial(trained, optimizer, rate)
-            saved_runs(folder, optimizer).get(run_name(optimizer, rate), run)
+            saved_runs(folder).get(run_name(optimizer, rate), run)

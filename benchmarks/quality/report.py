@@ -1,6 +1,7 @@
 """The quality benchmark's tables."""
 
 import functools
+import itertools
 import math
 import statistics
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.quality import gpt2
 from benchmarks.quality.scores import BASELINE, Scores
-from benchmarks.quality.sweep import METHODS
+from benchmarks.quality.sweep import METHODS, saved_runs
 from benchmarks.quality.workloads import GROUPS, WORKLOADS
 from benchmarks.results import fixed
 
@@ -77,14 +78,20 @@ def workloads() -> str:
 
 
 def distilgpt2(folder: Path) -> str:
-    saved = {optimizer: gpt2.saved_runs(folder, optimizer).entries for optimizer in gpt2.RATES}
-    losses = {gpt2.UNTRAINED: saved["adamw"].get(gpt2.UNTRAINED)}
-    for optimizer, rates in gpt2.RATES.items():
-        names = (gpt2.run_name(optimizer, rate) for rate in rates)
-        losses |= {name: saved[optimizer].get(name) for name in names}
-    best = min(filter(None, saved["adamw"].values()), default=None)
+    saved = gpt2.saved_runs(folder).entries
+    names = {x: [gpt2.run_name(x, rate) for rate in rates] for x, rates in gpt2.RATES.items()}
+    losses = {name: saved.get(name) for name in itertools.chain([gpt2.UNTRAINED], *names.values())}
+    best = min(filter(None, map(saved.get, names["adamw"])), default=None)
     rows = ([name, fixed(x, 4), fixed(x and best and x / best, 3)] for name, x in losses.items())
     return table(["Optimizer", "Held-out loss", "Over the best AdamW's"], rows)
+
+
+def origins(folder: Path) -> str:
+    names = {method.optimizer for method in METHODS.values()}
+    stores = {x: saved_runs(folder, x) for x in names} | {"distilgpt2": gpt2.saved_runs(folder)}
+    return results.origins_table(
+        (name, origin) for name, store in stores.items() for origin in store.origins.values()
+    )
 
 
 def tables(scores: Scores) -> dict[str, str]:
@@ -94,4 +101,5 @@ def tables(scores: Scores) -> dict[str, str]:
         **{group: by_workload(scores, group) for group in GROUPS},
         "workloads": workloads(),
         "distilgpt2": distilgpt2(scores.folder),
+        "origins": origins(scores.folder),
     }

@@ -30,7 +30,7 @@ def training_runs(folder: Path, sources: Sources) -> sweep.Runs:
             rate = 0.0 if notch is None else sweep.rate_at(notch)
             return [rounded(x) for x in trainer(optimizer, workload)(rate, seed)]
 
-        saved = sweep.saved_runs(folder, optimizer, workload)
+        saved = sweep.saved_runs(folder, optimizer)
         return saved.get(sweep.run_key(workload, notch, seed), train)
 
     return run

@@ -48,11 +48,11 @@ class _NotRunError(Exception):
 
 
 class Scores:
-    """The results in a folder that today's code produced."""
+    """The results in a folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._saved = functools.cache(lambda *names: sweep.saved_runs(folder, *names).entries)
+        self._saved = functools.cache(lambda name: sweep.saved_runs(folder, name).entries)
         self.get = functools.cache(self._score)
 
     def compare(self, workload: str, method: str, peer: str = BASELINE) -> Comparison | None:
@@ -74,6 +74,6 @@ class Scores:
         return None
 
     def _look_up(self, optimizer: str, workload: str, notch: int | None, seed: int) -> sweep.Curve:
-        if curve := self._saved(optimizer, workload).get(sweep.run_key(workload, notch, seed)):
+        if curve := self._saved(optimizer).get(sweep.run_key(workload, notch, seed)):
             return curve
         raise _NotRunError

@@ -7,15 +7,13 @@ them. Given one that only looks them up, it tells the report which were chosen.
 import functools
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.fingerprint import fingerprint
 from benchmarks.optimizers import OPTIMIZERS
-from benchmarks.quality.task import Task, Trainer
 from benchmarks.quality.workloads import DEVELOPMENT, WORKLOADS
 from benchmarks.results import Results
 from benchmarks.search import best_notch
@@ -52,14 +50,13 @@ def rate_at(notch: int) -> float:
     return 10 ** (notch / 2)
 
 
-def store(path: Path, optimizer: str, task: Callable[..., Task]) -> Results:
-    # The training package only reads the images here.
-    parts = OPTIMIZERS[optimizer].code, task, Trainer
-    return Results(path, fingerprint(parts, ignoring=("optax_adasecant.training",)))
+def saved_runs(folder: Path, optimizer: str) -> Results:
+    return Results(folder / f"{optimizer}.json")
 
 
-def saved_runs(folder: Path, optimizer: str, workload: str) -> Results:
-    return store(folder / f"{optimizer}.json", optimizer, WORKLOADS[workload].task)
+def forget_runs(folder: Path, optimizer: str, workloads: Container[str]) -> None:
+    """Of every rate and seed, so that no mean mixes old runs with new."""
+    saved_runs(folder, optimizer).forget(lambda key: key.split()[0] in workloads)
 
 
 def run_key(workload: str, notch: int | None, seed: int) -> str:

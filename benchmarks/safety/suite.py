@@ -9,12 +9,11 @@ import jax
 import numpy as np
 import optax
 
-from benchmarks.fingerprint import fingerprint
 from benchmarks.optimizers import OPTIMIZERS, Plan
 from benchmarks.quality import data
 from benchmarks.quality.data import Sources
 from benchmarks.quality.sweep import rate_at
-from benchmarks.results import Results, rounded, table, with_tables
+from benchmarks.results import Results, origins_table, rounded, table, with_tables
 from benchmarks.safety import soak, trials
 from benchmarks.safety.loop import Labelled
 from benchmarks.search import best_notch
@@ -89,8 +88,8 @@ SOAKS: dict[str, tuple[Callable[..., soak.Model], tuple[str, ...]]] = {
 }
 
 
-def _store(results: Path, name: str, *code: Any) -> Results:
-    return Results(results, fingerprint(OPTIMIZERS[name].code, *code))
+def _optimizer(key: str) -> str:
+    return key.partition(",")[0]
 
 
 def measure(results: Path, load: Callable[[], Data], names: Sequence[str]) -> Iterator[str]:
@@ -118,41 +117,42 @@ def measure(results: Path, load: Callable[[], Data], names: Sequence[str]) -> It
 
         return {k: rounded(float(x)) for k, x in jax.jit(run)(load()).items()}
 
+    saved = Results(results)
     for name in names:
         for label, (trial, setting) in TRIALS.items():
             compute = functools.partial(tried, name, trial, setting)
             key = f"{name}, {label}"
-            yield f"{key}: {_store(results, name, trial, setting).get(key, compute)}"
+            yield f"{key}: {saved.get(key, compute)}"
     for label, (model, needs) in SOAKS.items():
         for name in names:
-            saved = _store(results, name, model, soak.soak, SOAK_STEPS)
             key = f"{name}, {label}"
             yield f"{key}: {saved.get(key, functools.partial(soaked, name, model, needs))}"
 
 
 def tables(results: Path) -> dict[str, str]:
-    names = (*OURS, PEER)
+    names, saved = (*OURS, PEER), Results(results)
 
     def figure(name: str, label: str) -> str | None:
-        found = _store(results, name, *TRIALS[label]).entries.get(f"{name}, {label}")
+        found = saved.entries.get(f"{name}, {label}")
         return None if found is None else f"{found:.3g}"
 
     def ending(name: str, label: str) -> str | None:
-        saved = _store(results, name, SOAKS[label][0], soak.soak, SOAK_STEPS).entries
-        found = saved.get(f"{name}, {label}")
+        found = saved.entries.get(f"{name}, {label}")
         return found and "{loss:.3g}; {rise:.1f}; {largest:.3g}".format(**found)
 
     header = ["", *(OPTIMIZERS[name].label for name in names)]
+    origins = ((_optimizer(key), x) for key, x in saved.origins.items() if _optimizer(key) in names)
     return {
         title: table(header, ([x, *(cell(name, x) for name in names)] for x in labels), padding="")
         for title, cell, labels in (("trials", figure, TRIALS), ("soaks", ending, SOAKS))
-    }
+    } | {"origins": origins_table(origins)}
 
 
 def main(
     mnist: Path = Sources.mnist,
     text: Path = Sources.text,
     optimizers: tuple[str, ...] = (*OURS, PEER),
+    again: bool = False,
     results: Path = RESULTS,
     page: Path | None = None,
 ) -> None:
@@ -162,6 +162,7 @@ def main(
         mnist: A folder with MNIST's four IDX files.
         text: A text file, or a folder of `.u8` files.
         optimizers: By their names in `benchmarks.optimizers`.
+        again: First delete these optimizers' saved figures.
         results: The JSON file to keep the figures in.
         page: A page of the manual to write the tables into.
     """
@@ -171,6 +172,8 @@ def main(
         digits = Labelled(*data.pooled(mnist)[0])
         return jax.device_put(Data(digits, np.frombuffer(data.read_text(text), np.uint8)))
 
+    if again:
+        Results(results).forget(lambda key: _optimizer(key) in optimizers)
     for line in measure(results, load, optimizers):
         print(line, flush=True)
     print(*tables(results).values(), sep="\n\n")

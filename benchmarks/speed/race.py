@@ -1,14 +1,12 @@
 """Loss against seconds: one untuned run beside the best run of each peer's search."""
 
 import functools
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.fingerprint import fingerprint
 from benchmarks.optimizers import OPTIMIZERS
 from benchmarks.quality import data, sweep
 from benchmarks.quality.cli import RESULTS
@@ -16,11 +14,12 @@ from benchmarks.quality.data import Sources
 from benchmarks.quality.scores import BASELINE, Scores
 from benchmarks.quality.task import Rows, Task, Trainer
 from benchmarks.quality.workloads import WORKLOADS
-from benchmarks.results import Results, fixed, rounded, table
+from benchmarks.results import fixed, rounded, table
 from benchmarks.speed.timing import seconds
 from optax_adasecant.maxout import MaxoutNetwork
 
 TRANSFORMERS = ("transformer_96", "transformer_128", "transformer_256")
+RACES = (*TRANSFORMERS, "paper_maxout")
 RACERS = ("matrix", "soap", "muon", BASELINE)
 
 
@@ -87,12 +86,6 @@ def maxout_race(sources: Sources) -> dict[str, Curve]:
 def races(sources: Sources) -> dict[str, Any]:
     found = {x: functools.partial(transformer_race, x, sources) for x in TRANSFORMERS}
     return found | {"paper_maxout": functools.partial(maxout_race, sources)}
-
-
-def store(path: Path) -> Results:
-    code = [OPTIMIZERS[name].code for name in (*RACERS, "block")]
-    tasks = [WORKLOADS[name].task for name in TRANSFORMERS]
-    return Results(path, fingerprint(code, tasks, paper_maxout, stretch_seconds, Trainer))
 
 
 def time_to_baseline(race: dict[str, Any], name: str) -> float | None:

@@ -1,16 +1,15 @@
 """Runs the speed benchmark and prints its tables."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 
-from benchmarks.fingerprint import fingerprint
 from benchmarks.optimizers import OPTIMIZERS
 from benchmarks.quality.data import Sources
-from benchmarks.results import Results, fixed, rounded, table, with_tables
+from benchmarks.results import Results, fixed, origins_table, rounded, table, with_tables
 from benchmarks.speed import cases, interfaces, race, timing
 from benchmarks.speed.interfaces import COMMANDS, INTERFACES, ON_A_MESH, PEER
 
@@ -73,10 +72,6 @@ def _is_possible(name: str) -> bool:
     return name not in ON_ACCELERATORS or jax.default_backend() != "cpu"
 
 
-def _store(path: Path, name: str) -> Results:
-    return Results(path, fingerprint(COSTS[name]))
-
-
 def _ratios(results: dict[str, Any], field: str, unit: float, label: str) -> str:
     def row(name: str, found: dict[str, Any]) -> list[str | None]:
         adam = found[PEER][field]
@@ -96,13 +91,19 @@ def _sizes(results: dict[str, Any]) -> str:
     return table(["Case", *(OPTIMIZERS[x].label for x in names)], rows, padding="")
 
 
+def _saved(results: Path, names: Iterable[str]) -> dict[str, Any]:
+    saved = Results(results).entries
+    return {name: saved[name] for name in names if name in saved}
+
+
 def tables(results: Path) -> dict[str, str]:
-    found = {x: saved for x in COSTS if (saved := _store(results, x).entries.get(x))}
+    found = _saved(results, COSTS)
     return {
-        "race": race.race_table(race.store(results).entries),
+        "race": race.race_table(_saved(results, race.RACES)),
         "update": _ratios(found, "seconds", 1e3, "Adam, ms"),
         "compile": _ratios(found, "compile_seconds", 1, "Adam, s"),
         "size": _sizes(found),
+        "origins": origins_table(Results(results).origins.items()),
     }
 
 
@@ -111,6 +112,7 @@ def main(
     mnist: Path | None = None,
     text: Path = Sources.text,
     only: tuple[str, ...] = (),
+    again: bool = False,
     page: Path | None = None,
     picture: Path | None = None,
 ) -> None:
@@ -121,16 +123,23 @@ def main(
         mnist: A folder with MNIST's four IDX files. With it, whole runs are raced too.
         text: For the races: a text file, or a folder of `.u8` files.
         only: Measure just the cases whose names contain one of these.
+        again: First delete those cases' saved figures. A case times its optimizers together.
         page: A page of the manual to write the tables into.
         picture: Where to draw the races.
     """
     races = race.races(Sources(mnist, text=text)) if mnist else {}
-    for name, run in (races | COSTS).items():
-        if _is_possible(name) and (not only or any(part in name for part in only)):
-            jax.clear_caches()
-            (race.store(results) if name in races else _store(results, name)).get(name, run)
+    chosen = {
+        name: run
+        for name, run in (races | COSTS).items()
+        if _is_possible(name) and (not only or any(part in name for part in only))
+    }
+    if again:
+        Results(results).forget(chosen.__contains__)
+    for name, run in chosen.items():
+        jax.clear_caches()
+        Results(results).get(name, run)
     print(*tables(results).values(), sep="\n\n")
     if page:
         page.write_text(with_tables(page.read_text("utf-8"), tables(results)), "utf-8")
     if picture:
-        race.picture(race.store(results).entries).savefig(picture, dpi=110)
+        race.picture(_saved(results, race.RACES)).savefig(picture, dpi=110)

@@ -18,8 +18,7 @@ import pyarrow.csv
 from sklearn.datasets import make_classification
 
 import optax_adasecant
-from benchmarks.fingerprint import fingerprint
-from benchmarks.results import Results, rounded, table, with_tables
+from benchmarks.results import Results, origins_table, rounded, table, with_tables
 from optax_adasecant.training.data import Dataset, load_dataset
 from optax_adasecant.training.network import make_network
 from optax_adasecant.training.placement import Placement
@@ -75,9 +74,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mnist", type=Path, required=True, help="a folder of MNIST's IDX files")
     parser.add_argument("--optimizers", nargs="+", choices=OPTIMIZERS, default=OPTIMIZERS)
-    parser.add_argument("--page", type=Path, help="a Markdown page whose table to replace")
+    parser.add_argument("--again", action="store_true", help="first delete their saved runs")
+    parser.add_argument("--page", type=Path, help="a Markdown page whose tables to replace")
     flags = parser.parse_args()
     jax.config.update("jax_enable_compilation_cache", False)
+    saved = Results(RESULTS)
+    if flags.again:
+        saved.forget(lambda key: key.split()[0] in flags.optimizers)
 
     with tempfile.TemporaryDirectory() as scratch:
         write_table(path := Path(scratch, "table.csv"))
@@ -89,10 +92,8 @@ def main() -> None:
     def cell(optimizer: str, workload: str) -> str:
         epochs, good = WORKLOADS[workload]
         epochs = math.ceil(epochs / EPOCHS_DIVIDED_BY.get(optimizer, 1))
-        parts = getattr(optax_adasecant, optimizer), curve, Settings(epochs=epochs), write_table
-        made_by = fingerprint(parts, ignoring=("optax_adasecant.training",))
         run = functools.partial(curve, optimizer, datasets[workload], epochs)
-        rows = Results(RESULTS, made_by).get(f"{optimizer} on {workload}", run)
+        rows = saved.get(f"{optimizer} on {workload}", run)
         reached = next((f"{r['seconds']:.0f} s" for r in rows if r["valid_error"] <= good), "never")
         return f"{reached} ({min(row['valid_error'] for row in rows):.2%})"
 
@@ -101,9 +102,14 @@ def main() -> None:
         [[f"`{name}`", *(cell(name, w) for w in WORKLOADS)] for name in flags.optimizers],
         padding="",
     )
-    print(text)
+    origins = ((key.split()[0], origin) for key, origin in saved.origins.items())
+    tables = {
+        "race": text,
+        "origins": origins_table(x for x in origins if x[0] in flags.optimizers),
+    }
+    print(*tables.values(), sep="\n\n")
     if flags.page:
-        flags.page.write_text(with_tables(flags.page.read_text("utf-8"), {"race": text}), "utf-8")
+        flags.page.write_text(with_tables(flags.page.read_text("utf-8"), tables), "utf-8")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from benchmarks.fingerprint import fingerprint
 from benchmarks.results import Results, rounded
 from optax_adasecant.tuning import SelfTuningSVC, SelfTuningSVR
 
@@ -103,23 +102,23 @@ EXPERIMENTS: dict[str, dict[Key, Callable[[Path], Record]]] = {
 
 
 def run(name: str, wisconsin_file: Path, folder: Path) -> None:
-    """Makes those runs of an experiment that today's code has not saved in `folder`."""
+    """Makes those runs of an experiment that are not saved in `folder`."""
     read_wisconsin(wisconsin_file)  # a bad file should stop us now, not some runs later
     with threadpool_limits(1), warnings.catch_warnings():
         # A search that Ctrl-C cut short must not be saved as a finished run.
         warnings.filterwarnings("error", "Search interrupted")
         for key, measure in tqdm(EXPERIMENTS[name].items(), desc=name):
-            _store(name, key, folder).get(_text(key), partial(measure, wisconsin_file))
+            store(name, folder).get(_text(key), partial(measure, wisconsin_file))
 
 
 def saved(name: str, folder: Path) -> dict[Key, Record]:
-    """The runs of an experiment that today's code has saved."""
-    found = {key: _store(name, key, folder).entries.get(_text(key)) for key in EXPERIMENTS[name]}
-    return {key: record for key, record in found.items() if record}
+    """The saved runs of an experiment."""
+    entries = store(name, folder).entries
+    return {key: entries[_text(key)] for key in EXPERIMENTS[name] if _text(key) in entries}
 
 
-def _store(name: str, key: Key, folder: Path) -> Results:
-    return Results(folder / f"{name}.json", made_by=fingerprint(EXPERIMENTS[name][key]))
+def store(name: str, folder: Path) -> Results:
+    return Results(folder / f"{name}.json", ("scikit-learn", "numpy", "optuna"))
 
 
 def _text(key: Key) -> str:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.results import fixed, table
+from benchmarks.results import fixed, origins_table, table
 
 from .datasets import DATASETS, SET_ASIDE
-from .experiments import METHODS, SEARCHES, Key, Record, saved
+from .experiments import METHODS, SEARCHES, Key, Record, saved, store
 
 Runs = dict[Key, Record]
 
@@ -73,7 +73,9 @@ TABLES = {"comparison": comparison_table, "wisconsin": wisconsin_table, "searche
 
 
 def tables(folder: Path) -> dict[str, str]:
-    return {name: make(saved(name, folder)) for name, make in TABLES.items()}
+    found = {name: make(saved(name, folder)) for name, make in TABLES.items()}
+    origins = ((name, x) for name in TABLES for x in store(name, folder).origins.values())
+    return found | {"origins": origins_table(origins)}
 
 
 def _values(runs: Runs, prefix: Key, field: str) -> list:

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from benchmarks.optimizers import OPTIMIZERS, Plan, momentum
+from benchmarks.optimizers import Plan, momentum
+from benchmarks.origin import Origin
 from benchmarks.paper import lab as lab_module
-from benchmarks.paper.lab import Lab, NotRunError
+from benchmarks.paper.lab import Lab
 from benchmarks.paper.runs import Net, Run
 from benchmarks.paper.trainer import Trainer
 from optax_adasecant.training.data import prepare
@@ -65,12 +66,11 @@ def test_momentums_rate_falls_linearly_to_zero():
     assert steps == [-2, -1.5, -1, -0.5, 0]
 
 
-def test_changed_code_neither_shows_nor_resumes_an_old_run(trainer, tmp_path, monkeypatch):
+def test_another_commits_checkpoint_is_not_resumed(trainer, tmp_path, monkeypatch):
     monkeypatch.setattr(lab_module, "CHECKPOINT_SECONDS", 0)
-    run = Run(RUN.net, "adam", {"rate": 0.01}, batch=10)
-    old = Lab(tmp_path, lambda: trainer).curve(run, [1])
-    monkeypatch.setitem(OPTIMIZERS, "adam", OPTIMIZERS["rmsprop"])
-    with pytest.raises(NotRunError):
-        Lab(tmp_path, None).curve(run, [1])
-    new = Lab(tmp_path, lambda: trainer).curve(run, [1])
-    assert old != new == Lab(tmp_path, lambda: trainer).curve(run.but(method="rmsprop"), [1])
+    Lab(tmp_path, lambda: trainer).curve(RUN, [1])
+    monkeypatch.setattr(lab_module, "current_origin", lambda: Origin("abc1234", ""))
+    trained, train_epoch = [], trainer.train_epoch
+    monkeypatch.setattr(trainer, "train_epoch", lambda *a: trained.append(a[2]) or train_epoch(*a))
+    Lab(tmp_path, lambda: trainer).curve(RUN, [1, 2])
+    assert trained == [0, 1]

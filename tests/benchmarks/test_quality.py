@@ -78,10 +78,11 @@ def test_runs_are_saved_skipped_and_reported(tmp_path, monkeypatch, capsys):
     assert "|block_adasecant|1.00" in out
     assert "|matrix_adasecant|–|" in out
 
-    changed = sweep.OPTIMIZERS["block_low_memory"]
-    monkeypatch.setitem(sweep.OPTIMIZERS, "block", changed)
-    assert Scores(tmp_path).get("parabola", "block") is None
-    assert Scores(tmp_path).get("parabola", "nadamw") is not None
+    monkeypatch.setattr(Trainer, "__call__", lambda *_: [7.0], raising=False)
+    again = ["run", "--workloads", "parabola", "--methods", "block", "--seeds=1", "--again", folder]
+    assert cli.main(again) == 0
+    assert Scores(tmp_path).get("parabola", "block").curves.tolist() == [[7.0]]
+    assert Scores(tmp_path).get("parabola", "nadamw").curves.shape == (2, 20)
 
 
 def test_fine_tuning_is_reported_over_the_best_adamw(tmp_path, monkeypatch, capsys):
@@ -92,6 +93,8 @@ def test_fine_tuning_is_reported_over_the_best_adamw(tmp_path, monkeypatch, caps
     assert ratios["block_adasecant"] == "–"
     assert float(ratios[gpt2.UNTRAINED]) > float(ratios["AdamW at 3e-05"]) > 1
     assert ratios["AdamW at 3e-04"] == "1.000"
+    gpt2.forget_runs(tmp_path, ["adamw"])
+    assert list(gpt2.saved_runs(tmp_path).entries) == [gpt2.UNTRAINED]
 
 
 @pytest.mark.parametrize(

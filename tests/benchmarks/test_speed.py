@@ -1,9 +1,10 @@
+import shutil
 from pathlib import Path
 
 import optax
 import pytest
 
-from benchmarks.results import with_tables
+from benchmarks.results import Results, with_tables
 from benchmarks.safety import suite as safety
 from benchmarks.speed import cases, race, suite, timing
 
@@ -32,9 +33,26 @@ def test_the_page_shows_the_saved_results():
 def test_the_gpu_page_does_too():
     text = (suite.DOCS / "results" / "gpu.md").read_text("utf-8")
     tables = suite.tables(Path(suite.__file__).parent / "results/h100.json")
-    assert text == with_tables(text, {name: tables[name] for name in ("race", "update")})
+    assert text == with_tables(text, {name: tables[name] for name in ("race", "update", "origins")})
 
 
 def test_the_safety_page_does_too():
     text = safety.PAGE.read_text("utf-8")
     assert text == with_tables(text, safety.tables(safety.RESULTS))
+
+
+def test_again_times_only_the_chosen_cases(tmp_path, monkeypatch):
+    saved = Results(Path(shutil.copy(Path(suite.__file__).parent / "results/cpu.json", tmp_path)))
+    before = saved.entries
+    monkeypatch.setitem(suite.COSTS, "Maxout step", lambda: before["1,000 leaves"])
+    suite.main(saved.path, only=("Maxout step",))
+    assert saved.entries == before
+    suite.main(saved.path, only=("Maxout step",), again=True)
+    assert saved.entries == before | {"Maxout step": before["1,000 leaves"]}
+
+
+def test_again_forgets_only_the_named_optimizers_trials(tmp_path, monkeypatch):
+    saved = Results(Path(shutil.copy(safety.RESULTS, tmp_path)))
+    monkeypatch.setattr(safety, "measure", lambda *_: [])
+    safety.main(optimizers=("adam",), again=True, results=saved.path)
+    assert {key.split(",")[0] for key in saved.entries} == set(safety.OURS)

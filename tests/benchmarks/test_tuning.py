@@ -90,7 +90,7 @@ def test_spread():
     assert report.spread([[3, 0], [-3, 8]]) == pytest.approx(5)
 
 
-def test_the_page_shows_every_run_of_todays_code():
+def test_the_page_shows_every_run():
     for name, runs in experiments.EXPERIMENTS.items():
         assert experiments.saved(name, experiments.RESULTS).keys() == runs.keys()
     page = (Path(__file__).parents[2] / "docs/results/tuning.md").read_text(encoding="utf-8")
