@@ -9,6 +9,15 @@ jax.config.update("jax_num_cpu_devices", 4)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--unoptimized",
+        action="store_true",
+        help="compile the core's tests without XLA's optimisations, which is quicker",
+    )
+
+
 _tests_run = itertools.count(1)
 
 

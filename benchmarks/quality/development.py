@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -116,6 +117,15 @@ def logistic_large(sources: Sources) -> Task:
 def logistic_small(sources: Sources) -> Task:
     """Logistic regression on MNIST, inputs × 0.01"""
     return _logistic(sources, 0.01)
+
+
+def unscaled_inputs(sources: Sources) -> Task:
+    """GELU net on 27,000 MNIST images with pixels from 0 to 255"""
+    (x, y), held_out = data.pooled(sources.mnist, 255)
+    train = Rows(x[:27_000], y[:27_000])
+    return Task(
+        lambda rngs: models.Mlp((196, 64, 10), rngs, jax.nn.gelu), train, held_out, 3000, 64
+    )
 
 
 def curve_fit(sources: Sources) -> Task:

@@ -39,6 +39,7 @@ DEVELOPMENT = _by_name(
     Workload(development.embeddings),
     Workload(development.adapter),
     Workload(development.small_set),
+    Workload(development.unscaled_inputs, 3e-3),
     Workload(development.curve_fit, in_means=False),
 )
 SET_ASIDE = _by_name(

@@ -1,6 +1,7 @@
-"""Runs the trials and the soaks, and tabulates them."""
+"""Runs the trials, the games and the soaks, and tabulates them."""
 
 import functools
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from benchmarks.quality import data
 from benchmarks.quality.data import Sources
 from benchmarks.quality.sweep import rate_at
 from benchmarks.results import Results, origins_table, rounded, table, with_tables
-from benchmarks.safety import soak, trials
+from benchmarks.safety import games, soak, trials
 from benchmarks.safety.loop import Labelled
 from benchmarks.search import best_notch
 
@@ -23,6 +24,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "results" / "safety.md"
 OURS = ("matrix", "block", "secant_adam")
 PEER = "adam"
 SOAK_STEPS = 100_000
+GAME_SEEDS, SCREENING_SEEDS = 24, 6
 
 
 class Data(NamedTuple):
@@ -63,6 +65,19 @@ def late_rows(optimizer: Any, _: Data, rows: Any) -> Any:
     return trials.late_rows(optimizer, 20_000, 500, rows)
 
 
+def bad_row(optimizer: Any, *_: Any) -> Any:
+    spoilt, clean = jax.lax.map(functools.partial(trials.bad_row, optimizer), np.float32([1e4, 1]))
+    return spoilt / clean
+
+
+def masked(optimizer: Any, found: Data, _: Any) -> Any:
+    return trials.masked(optimizer, found.digits)
+
+
+def kernel(optimizer: Any, *_: Any) -> Any:
+    return trials.kernel(optimizer)
+
+
 TRIALS: dict[str, tuple[Callable[..., Any], Any]] = {
     "Ten permutations": (permuted, 0),
     "One, at step 15,000": (permuted_late, 0),
@@ -78,7 +93,12 @@ TRIALS: dict[str, tuple[Callable[..., Any], Any]] = {
     "k = 1e3, A = 1e-4": (raw_units, (1e3, 1e-4)),
     "40 late rows": (late_rows, 40),
     "2 late rows": (late_rows, 2),
+    "One bad row": (bad_row, 0),
+    "Masked": (masked, 0),
+    "Kernel": (kernel, 0),
 }
+# Each with the first momentum that is usual for Adam there.
+GAMES = {"PPO": (games.pendulum, 0.9), "GAN": (games.ring, 0.5)}
 SOAKS: dict[str, tuple[Callable[..., soak.Model], tuple[str, ...]]] = {
     "Transformer": (soak.transformer, ("text",)),
     "Dead units": (soak.dead_units, ("digits",)),
@@ -106,9 +126,22 @@ def measure(results: Path, load: Callable[[], Data], names: Sequence[str]) -> It
             found = float(compiled(name, trial)(rate_at(notch), load(), setting))
             return found if np.isfinite(found) else np.inf
 
-        # A ratio of two of Adam's runs is not something to tune for.
-        swept = name == PEER and trial is not edited
+        # Only a loss is something to tune for.
+        swept = name == PEER and trial not in (edited, bad_row, masked)
         return rounded(loss(best_notch(loss, range(-7, -3), -16, 0) if swept else -6))
+
+    def played(name: str, game: Callable[..., Any], momentum: float) -> list[float | None]:
+        @jax.jit
+        def play(rate: Any, seed: Any) -> Any:
+            peer = optax.adam(rate, momentum)
+            return game(peer if name == PEER else OPTIMIZERS[name].build(Plan()), seed)
+
+        @functools.cache
+        def scores(notch: int, seeds: int = SCREENING_SEEDS) -> list[float]:
+            return [float(play(rate_at(notch), seed)) for seed in range(seeds)]
+
+        notch = best_notch(lambda x: -sum(scores(x)), range(-6, -3)) if name == PEER else -6
+        return list(map(rounded, scores(notch, GAME_SEEDS)))
 
     def soaked(name: str, model: Callable[..., soak.Model], needs: Sequence[str]) -> Any:
         def run(found: Data) -> Any:
@@ -123,6 +156,9 @@ def measure(results: Path, load: Callable[[], Data], names: Sequence[str]) -> It
             compute = functools.partial(tried, name, trial, setting)
             key = f"{name}, {label}"
             yield f"{key}: {saved.get(key, compute)}"
+        for label, game in GAMES.items():
+            key = f"{name}, {label}"
+            yield f"{key}: {saved.get(key, functools.partial(played, name, *game))}"
     for label, (model, needs) in SOAKS.items():
         for name in names:
             key = f"{name}, {label}"
@@ -136,6 +172,13 @@ def tables(results: Path) -> dict[str, str]:
         found = saved.entries.get(f"{name}, {label}")
         return None if found is None else f"{found:.3g}"
 
+    def outcome(name: str, label: str) -> str | None:
+        if not (scores := saved.entries.get(f"{name}, {label}")):
+            return None
+        error = statistics.stdev(scores) / len(scores) ** 0.5
+        failed = f"; {sum(x < games.FAILED_RETURN for x in scores)} fail" if label == "PPO" else ""
+        return f"{statistics.mean(scores):.3g}±{error:.1f}{failed}"
+
     def ending(name: str, label: str) -> str | None:
         found = saved.entries.get(f"{name}, {label}")
         return found and "{loss:.3g}; {rise:.1f}; {largest:.3g}".format(**found)
@@ -144,7 +187,11 @@ def tables(results: Path) -> dict[str, str]:
     origins = ((_optimizer(key), x) for key, x in saved.origins.items() if _optimizer(key) in names)
     return {
         title: table(header, ([x, *(cell(name, x) for name in names)] for x in labels), padding="")
-        for title, cell, labels in (("trials", figure, TRIALS), ("soaks", ending, SOAKS))
+        for title, cell, labels in (
+            ("trials", figure, TRIALS),
+            ("games", outcome, GAMES),
+            ("soaks", ending, SOAKS),
+        )
     } | {"origins": origins_table(origins)}
 
 

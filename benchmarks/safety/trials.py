@@ -3,6 +3,7 @@
 They can be traced, so that a sweep of Adam's rate compiles once.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from benchmarks.safety.loop import Labelled, cross_entropy, forward, train
+from benchmarks.safety.loop import Labelled, cross_entropy, dense_layers, forward, train
 
 Optimizer = optax.GradientTransformation
 
@@ -112,3 +113,40 @@ def late_rows(optimizer: Optimizer, before: int, after: int, late: Any, rows: in
     return jnp.mean((end - truth) ** 2, where=is_late) / jnp.mean(
         (start - truth) ** 2, where=is_late
     )
+
+
+def bad_row(optimizer: Optimizer, factor: Any, step: int = 2000) -> Array:
+    """An online regression's excess loss, as long after one row was multiplied as before."""
+    truth = jax.random.normal(jax.random.key(1), (32, 16)) / 4
+
+    def loss(layers: Any, key: Array, now: Array) -> Array:
+        x, noise = jax.random.normal(key, (2, 32, 32))
+        seen = x.at[0].multiply(jnp.where(now == step, factor, 1))
+        return jnp.mean((forward(layers, seen) - x @ truth - 0.3 * noise[:, :16]) ** 2)
+
+    (end,) = train(optimizer, loss, dense_layers((32, 16)), 2 * step).params
+    return jnp.mean(jnp.sum((end["w"] - truth) ** 2, 0) + end["b"] ** 2)
+
+
+def masked(optimizer: Optimizer, data: Labelled, steps: int = 500) -> Array:
+    """The share of the weights that moved, among those whose gradient a mask set to zero."""
+    start, random = data.network(), np.random.default_rng(0)
+    masks = jax.tree.map(lambda x: random.random(x.shape) < 0.5, start)
+    pruning = optax.stateless(lambda grads, _: jax.tree.map(jnp.multiply, grads, masks))
+    end = train(optax.chain(pruning, optimizer), _classification(data), start, steps).params
+    moved = jax.tree.map(lambda a, b, mask: jnp.sum((a != b) & ~mask), start, end, masks)
+    return optax.tree.sum(moved) / optax.tree.sum(jax.tree.map(np.logical_not, masks))
+
+
+def kernel(optimizer: Optimizer, shape: tuple[int, ...] = (3, 3, 128, 16)) -> Array:
+    """The excess loss of a convolution's kernel, fitted to patches whose channels correlate."""
+    truth, start = jax.random.normal(jax.random.key(1), (2, *shape)) / math.prod(shape[:-1]) ** 0.5
+    mixing = jax.random.normal(jax.random.key(2), (4, shape[-2]))
+
+    def loss(w: Array, key: Array, _: Array) -> Array:
+        own, shared = jnp.split(
+            jax.random.normal(key, (64, *shape[:-2], shape[-2] + 4)), [shape[-2]], -1
+        )
+        return jnp.mean(jnp.tensordot(0.3 * own + shared @ mixing, w - truth, w.ndim - 1) ** 2)
+
+    return train(optimizer, loss, start, 300).losses[-30:].mean()

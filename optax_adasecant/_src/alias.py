@@ -1,13 +1,9 @@
 """Our optimizers. Each joins a direction to the long-secant step size."""
 
-from collections.abc import Callable
-from typing import Any
-
 import optax
 from jax.typing import ArrayLike
 
-from optax_adasecant._src.blocks.layout import StackedAxes
-from optax_adasecant._src.blocks.signatures import injectable
+from optax_adasecant._src.blocks.layout import PerLeaf
 from optax_adasecant._src.directions.calibrated import Calibrated
 from optax_adasecant._src.directions.elementwise import Elementwise
 from optax_adasecant._src.directions.matrix.direction import Matrix
@@ -15,15 +11,14 @@ from optax_adasecant._src.directions.orthogonal import Orthogonal
 from optax_adasecant._src.step_size.transform import follow_chords
 
 
-@injectable
 def matrix_adasecant(
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,
     weight_decay: optax.ScalarOrSchedule | None = None,
-    weight_decay_mask: Any | Callable[[optax.Params], Any] = None,
+    weight_decay_mask: PerLeaf = None,
     max_step: ArrayLike | None = None,
-    stacked_axes: StackedAxes = None,
-    row_axes: Any | Callable[[optax.Params], Any] = None,
+    stacked_axes: PerLeaf = None,
+    row_axes: PerLeaf = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Whitens each array's gradient on both sides, and finds each array's step size.
 
@@ -39,7 +34,7 @@ def matrix_adasecant(
         max_step: If set, no element moves further than this in one update.
         stacked_axes: The axes along which arrays stack several layers, each a block of its own.
         row_axes: How many of a block's leading axes make its matrix's rows: a tree of ints, or a
-            function that returns one. None splits the axes where the matrix is most nearly square.
+            function that returns one. None parts a kernel's inputs from its outputs.
 
     Example:
         >>> optimizer = matrix_adasecant()
@@ -56,16 +51,15 @@ def matrix_adasecant(
     )
 
 
-@injectable
 def block_adasecant(
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,
     weight_decay: optax.ScalarOrSchedule | None = None,
-    weight_decay_mask: Any | Callable[[optax.Params], Any] = None,
+    weight_decay_mask: PerLeaf = None,
     max_step: ArrayLike | None = None,
-    orthogonalize: Any | Callable[[optax.Params], Any] = False,
+    orthogonalize: PerLeaf = False,
     low_memory: bool = False,
-    stacked_axes: StackedAxes = None,
+    stacked_axes: PerLeaf = None,
 ) -> optax.GradientTransformationExtraArgs:
     """An Adam-like optimizer in which each array finds its own step size. Not in any paper.
 
@@ -94,15 +88,14 @@ def block_adasecant(
     )
 
 
-@injectable
 def secant_step(
     direction: optax.GradientTransformation,
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,
     weight_decay: optax.ScalarOrSchedule | None = None,
-    weight_decay_mask: Any | Callable[[optax.Params], Any] = None,
+    weight_decay_mask: PerLeaf = None,
     max_step: ArrayLike | None = None,
-    stacked_axes: StackedAxes = None,
+    stacked_axes: PerLeaf = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Frees any Optax direction of its learning rate, by the step size of `block_adasecant`.
 

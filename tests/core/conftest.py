@@ -18,16 +18,16 @@ def float64():
 
 
 @pytest.fixture(scope="module", autouse=True)
-def quick_compiles():
+def quick_compiles(pytestconfig):
     """These tests spend their time compiling, not running."""
-    jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update("jax_disable_most_optimizations", pytestconfig.getoption("unoptimized"))
     yield
     jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture
-def optimized(quick_compiles):
+def optimized(quick_compiles, pytestconfig):
     """For the tests that do spend their time running."""
     jax.config.update("jax_disable_most_optimizations", False)
     yield
-    jax.config.update("jax_disable_most_optimizations", True)
+    jax.config.update("jax_disable_most_optimizations", pytestconfig.getoption("unoptimized"))

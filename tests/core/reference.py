@@ -1,7 +1,4 @@
-"""A slow, literal float64 version of our rules on one array, written from the manual.
-
-Nothing comes between its steps and the parameters, so it has no gain, lag or jump.
-"""
+"""A slow, literal float64 version of our rules on one array, written from the manual."""
 
 import numpy as np
 
@@ -10,8 +7,12 @@ def divide(top, bottom):
     return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=bottom != 0)
 
 
-def average(old, sample, memory):
-    return old + (sample - old) / memory
+def average(old, sample, memory, longest=1000):
+    return old + (sample - old) / np.clip(memory, 1, longest)
+
+
+def momentum(m, z, t):
+    return m + (0.3 + 0.45 / (1 + t / 100)) * (z - m)
 
 
 def newton_schulz(x):
@@ -27,41 +28,60 @@ class Elementwise:
         self.matrix, self.m, self.v = orthogonalize and theta.ndim == 2, 0, 0
 
     def __call__(self, g, t):
-        self.m = average(self.m, g, 5 if self.matrix else 3)
-        self.v = average(self.v, g**2, min(1 + t / 4, 1000))
-        u = self.m / (np.sqrt(self.v) + 1e-12)
+        self.v = average(self.v, g**2, 1 + t / 4)
+        self.m = momentum(self.m, g / (np.sqrt(self.v) + 1e-12), t)
         if not self.matrix:
-            return u
-        even = newton_schulz(u)
-        return 0.8 * even * np.mean(np.abs(u)) / np.mean(np.abs(even))
+            return self.m
+        even = newton_schulz(self.m)
+        return (self.m != 0) * 0.8 * even * np.mean(np.abs(self.m)) / np.mean(np.abs(even))
+
+
+class Calibrated:
+    """Around `optax.sgd(3, momentum=0.5)`."""
+
+    def __init__(self, theta):
+        self.trace = self.m = self.seen = self.size_sq = self.agreement = 0
+
+    def __call__(self, g, t):
+        self.trace = 0.5 * self.trace + g
+        raw = -3 * self.trace
+        if g.any():
+            size = np.sum(np.abs(g * raw)) / np.sum(np.abs(g))
+            self.size_sq = average(self.size_sq, size**2, 1 + min(self.seen, t))
+            self.agreement = average(self.agreement, np.sign(np.sum(g * raw)), 1 + self.seen)
+            self.seen += 1
+        u = (-0.15 if self.agreement < 0 else 0.15) * raw / np.sqrt(self.size_sq)
+        self.m = np.array(u, "bfloat16").astype(float)
+        return u
 
 
 class Whitened:
-    """For vectors, and matrices that are short enough not to be cut."""
+    """Q and C are whole matrices here, with zeros between the pieces of a side that is cut."""
 
     def __init__(self, theta):
         self.shape, self.rotates = np.atleast_2d(theta).shape, theta.ndim == 2
-        self.Q, self.C = [np.eye(n) for n in self.shape], [0, 0]
-        self.v, self.a, self.m, self.k, self.step, self.due = [0, 0], [0, 0], 0, 1, 0, 0
+        self.pieces = [self.cut(*sides) for sides in (self.shape, self.shape[::-1])]
+        self.Q = [np.eye(pieces[-1].stop) for pieces in self.pieces]
+        self.C, self.v = [0 * q for q in self.Q], [np.zeros(len(q)) for q in self.Q]
+        self.m, self.k, self.step, self.due = 0, 1, 0, 0
 
-    def factors(self, i, t):
-        v, presence = self.v[i] / self.v[i].mean(), self.a[i] ** 2 / self.v[i]
-        if not self.rotates:
-            return v**-0.5
-        lift = (v + 0.1) ** -0.15
-        return (
-            np.sqrt(presence / presence.max() / (v + 2e-7 * max(t, 50)) / np.mean(lift**2)) * lift
-        )
+    @staticmethod
+    def cut(side, other):
+        count = int(np.ceil(side / np.clip(other if side < 4 * other else other * 7 // 8, 64, 256)))
+        size = int(np.ceil(side / count))
+        return [slice(i * size, (i + 1) * size) for i in range(count)]
 
     def __call__(self, g, t):
-        w = self.Q[0].T @ g.reshape(self.shape) @ self.Q[1]
+        padded, (rows, columns) = np.zeros([len(q) for q in self.Q]), self.shape
+        padded[:rows, :columns] = g
+        w = self.Q[0].T @ padded @ self.Q[1]
         squares = np.mean(w**2, 1), np.mean(w**2, 0)
-        for i, square in enumerate(squares):
-            self.v[i] = average(self.v[i], square, min(1 + t / 8, 1000))
-            self.a[i] = average(self.a[i], np.sqrt(square), min(1 + t / 8, 1000))
-        z = w * np.outer(self.factors(0, t), self.factors(1, t)) / np.sqrt(self.v[0].mean())
-        z = np.clip(z, -6, 6) * ((t + 50) / (t + 50 * min(self.k, 32) ** 0.5)) ** 0.9
-        self.m = average(self.m, (self.Q[0] @ z @ self.Q[1].T).reshape(g.shape), 1 / 0.7)
+        self.v = [average(v, x, 1 + t / 16) for v, x in zip(self.v, squares, strict=True)]
+        factors = [(v / v.mean() + (1e-4 if self.rotates else 1e-24)) ** -0.5 for v in self.v]
+        z = np.clip(w * np.outer(*factors) / np.sqrt(self.v[0].mean()), -6, 6)
+        z *= ((t + 50) / (t + 50 * min(self.k, 32) ** 0.5)) ** 1.3
+        z = (self.Q[0] @ z @ self.Q[1].T)[:rows, :columns].reshape(g.shape)
+        self.m = momentum(self.m, (g != 0) * z, t)
         if self.rotates:
             self.learn(w, squares, t)
         return self.m
@@ -69,72 +89,123 @@ class Whitened:
     def learn(self, w, squares, t):
         v, short = [x / x.mean() for x in self.v], np.argmin(self.shape)
         seen, usual = (x / (v[short] + 1e-3) for x in (squares[short], v[short]))
-        k = np.sum((seen / seen.mean() - usual / usual.mean()) ** 2) / 2
-        self.k = average(self.k, max(k, 1), min(1 + t / 6, 100))
+        k = np.sum((divide(seen, seen.mean()) - usual / usual.mean()) ** 2) / 2
+        self.k = average(self.k, max(k, 1), 1 + t / 6, 100)
         gap = min(1 + self.step // 50, 4)
         for i, x in enumerate((w / np.sqrt(v[1] + 1e-3), w.T / np.sqrt(v[0] + 1e-3))):
-            if self.step % gap == 0:
-                self.C[i] = average(self.C[i], x @ x.T, 4 + t / 14 / gap)
-            if self.step >= self.due:
-                tilt = 0.1 / (1 + self.step) ** 2 * np.mean(np.diag(self.C[i]))
-                values, turn = np.linalg.eigh(-self.C[i] - np.diag(np.linspace(tilt, 0, len(x))))
-                self.Q[i], self.C[i] = self.Q[i] @ turn, np.diag(-values)
-                self.v[i], self.a[i] = self.v[i] @ turn**2, np.sqrt(self.a[i] ** 2 @ turn**2)
+            for p in self.pieces[i]:
+                if self.step % gap == 0:
+                    self.C[i][p, p] = average(self.C[i][p, p], x[p] @ x[p].T, 4 + t / 14 / gap)
+                if self.step >= self.due:
+                    self.turn(self.Q[i][p, p], self.C[i][p, p], self.v[i][p])
         if self.step >= self.due:
             self.due = self.step + min(1 + self.step // 4, 100)
         self.step += 1
 
+    def turn(self, q, c, v):
+        """In place. Lines that have had no gradient keep their directions, and come last."""
+        used, turn, values = np.diag(c) != 0, 0 * q, 0 * v
+        ramp = np.linspace(0.1 / (1 + self.step) ** 2 * np.mean(np.diag(c)), 0, len(c))
+        count = used.sum()
+        values[:count], turn[used, :count] = np.linalg.eigh(-(c + np.diag(ramp))[used][:, used])
+        turn[~used, count:] = np.eye(len(c) - count)
+        q[:], c[:], v[:] = q @ turn, np.diag(np.maximum(-values, 0)), v @ turn**2
+
+
+def decay(t):
+    return (1 + t / 230) ** -0.9
+
 
 class SecantStep:
-    def __init__(self, theta, direction, weight_decay=0.0, max_step=np.inf):
-        self.direction, self.weight_decay, self.max_step = direction, weight_decay, max_step
-        self.anchor, self.slope_sq = theta.copy(), np.zeros(2)
-        self.t = self.scale_sq = self.trend = self.coherence = self.peak = 0
-        self.typical = min(theta.size**-0.25, 0.16)
-        size = np.sqrt(np.mean(theta**2))
-        self.r = max(0.075 * self.typical * min(size, self.typical), 1e-3 * size) if size else 1e-4
-        self.unit = size or 1e-3
+    def __init__(self, theta, direction, learning_rate=1.0, weight_decay=0.0, max_step=np.inf):
+        self.direction, self.multiplier = direction, learning_rate
+        self.weight_decay, self.max_step = weight_decay, max_step
+        self.chord, self.slope_sq, self.past_mean = 0 * theta, np.zeros(2), theta.mean()
+        self.t = self.scale = self.trend = self.coherence = self.peak = 0
+        self.count = self.moved = self.asked = 0
+        rows, columns = np.atleast_2d(theta).shape
+        typical, size = min(theta.size**-0.25, 0.125), np.sqrt(np.mean(theta**2))
+        self.typical = typical
+        self.rate = max(0.075 * typical * min(size, typical), 1e-3 * size) if size else 1e-4
+        self.unit, self.home = size or 1e-3, size or typical
+        self.births = np.full((rows, 1), np.inf) if rows >= 2 * columns else None
         self.met = set()  # what a run has met with, so that tests can check their coverage
 
-    def adapt(self, slopes, size, t):
-        self.slope_sq = average(self.slope_sq, slopes**2, np.clip(t, 1, 100))
+    def gamma(self):
+        return 6 * max(self.t - 50, 0) / (self.t + 400) * np.clip(1 + self.trend, 0, 2)
+
+    def gain(self, theta):
+        if self.t < 100:
+            real = (theta.mean() - self.past_mean) / self.unit / max(self.multiplier, 1)
+            self.moved += real * self.chord.mean() / self.unit
+            self.asked += (self.chord.mean() / self.unit) ** 2
+        weight = (1 + self.gamma()) / (2 + self.t / 2.5)
+        self.past_mean += weight * (theta.mean() - self.past_mean)
+        return np.clip(self.moved / (self.asked + 1e-10), 1, 30)
+
+    def adapt(self, grad, theta):
+        """Returns g."""
+        t, gain, magnitude = self.t, self.gain(theta), np.mean(np.abs(grad))
+        counted = min(magnitude, 12 * self.scale or np.inf)
+        self.scale = np.sqrt(average(self.scale**2, counted**2, 1 + t / 3))
+        g = grad / magnitude * (counted / self.scale) ** 0.75
+        slopes = np.array([-np.mean(g * self.chord), np.mean(g * self.direction.m)])
+        self.slope_sq = average(self.slope_sq, slopes**2, t, 100)
         z, short_z = np.clip(divide(slopes, np.sqrt(self.slope_sq)), -2, 2)
-        self.trend, self.coherence = (
-            average(self.trend, z, 20),
-            average(self.coherence, short_z, 20),
-        )
-        decay = (1 + t / 70) ** -0.9
+        self.trend = average(self.trend, z, 20)
+        self.coherence = average(self.coherence, short_z, 20)
         if self.trend > 0:
-            self.peak = max(self.peak, self.r / decay)
-        self.peak *= np.exp(-0.1 * max(-self.coherence - 0.5, 0))
-        most = max(self.unit, self.typical) * np.exp(0.3 * max(self.coherence - 0.6, 0))
-        self.unit = max(self.unit, size if t < 100 else min(size, most))
-        ceiling = 0.23 * self.typical * max(self.unit, 1) * decay
-        floor, cap = min(0.75 * self.peak * decay, ceiling), 0.75 * self.unit * decay
-        push = 0.4 if self.r < ceiling else min(self.coherence - 0.1, 0)
-        r = self.r * np.exp(0.075 * (1 + t / 100) ** -0.35 * (z + push))
+            self.peak = max(self.peak, self.rate)
+        leash = 0.4 * np.log(max(self.peak / self.rate, 1))
+        brake = 3 * max(-self.coherence - 0.4, 0)
+        rate = self.rate * np.exp(0.07 * (1 + t / 100) ** -0.35 * (z + 0.4 + leash - brake))
+        narrow = min(0.3 * max(self.home, self.typical), 1)
+        share = narrow if min(theta.shape) <= 4 else 0.3 if theta.ndim < 2 else 1
+        ceiling, cap = 0.14 * share * self.typical * max(self.unit, 1), 0.75 * self.unit
+        sprint = 20 * max(self.trend, 0) * np.sqrt(self.slope_sq[0]) / (2 + t / 2.5) / decay(t)
+        self.rate = min(rate, min(max(ceiling, sprint), cap) / gain)
         evidence = max(self.coherence + self.trend / 2 - 0.45, 0)
-        renewed = t if t < 100 else 100 + (t - 100) * np.exp(-0.3 * evidence)
+        self.t = t if t < 100 else 100 + (t - 100) * np.exp(-0.3 * evidence)
+        self.chord = self.chord * (self.t + 1) / (t + 1)
         met = {
-            "floor": r < floor,
-            "ceiling": r > ceiling,
-            "cap": r > cap,
-            "renewal": renewed < t - 1,
+            "spike": counted < magnitude,
+            "leash": leash > 0.1,
+            "brake": brake > 0,
+            "ceiling": rate > ceiling == self.rate,
+            "sprint": self.rate > ceiling,
+            "cap": self.rate == cap,
+            "gain": gain > 2 and self.rate < rate,
+            "renewal": self.t < t - 1,
         }
         self.met |= {name for name in met if met[name]}
-        self.r = min(max(r, floor), cap, self.max_step)
-        return renewed
+        return g
+
+    def hastened(self, g, u):
+        if self.births is None:
+            return u
+        self.births = np.minimum(self.births, np.where(g.any(1, keepdims=True), self.count, np.inf))
+        youth = decay(np.clip(self.count - self.births, 0, self.t)) / decay(self.t) - 1
+        if (youth * np.abs(u)).max() > 0.1:
+            self.met.add("late row")
+        size = 0.15 if isinstance(self.direction, Calibrated) else 0.6
+        return np.clip((1 + 0.75 / size * youth) * u, -32 - 4 * youth, 32 + 4 * youth)
 
     def step(self, grad, theta):
-        t, size, chord = self.t, np.sqrt(np.mean(theta**2)), theta - self.anchor
-        self.scale_sq = average(self.scale_sq, np.mean(np.abs(grad)) ** 2, min(1 + t / 3, 1000))
-        g = grad / (np.sqrt(self.scale_sq) ** 0.75 * np.mean(np.abs(grad)) ** 0.25)
-        renewed = self.adapt(np.array([-np.sum(g * chord), np.sum(g * self.direction.m)]), size, t)
-        u, self.t = self.direction(g, t), renewed + 1
+        size, live = np.sqrt(np.mean(theta**2)), grad != 0
+        if self.t < 1000:
+            self.unit = max(self.unit, size)
+        if self.t < 100:
+            self.home = max(self.home, size)
+        g = self.adapt(grad, theta) if grad.any() else grad
+        t, self.rate = self.t, min(self.rate, self.max_step / decay(self.t))
+        u = self.hastened(g, self.direction(g, t)) * grad.any()
 
-        gamma, tau = 6 * t / (t + 600) * np.clip(1 + self.trend, 0, 2), 2 + t / 2.5
-        emphasis = 1 + 0.7 * t / (t + 400) * (np.minimum(divide(np.abs(theta), size), 4) - 0.8)
-        chord = chord * (renewed + 1) / (t + 1)
-        self.anchor = theta - chord + (1 + gamma) / tau * chord
-        delta = gamma / tau * chord - self.r * (emphasis * u + self.weight_decay * theta)
+        tau, relaxed = 2 + t / 2.5, np.clip(1 - 1.5 * self.trend, 0, 2)
+        emphasis = 1 + t / (t + 400) * (np.minimum(divide(np.abs(theta), size), 4) - 0.8)
+        pull = 0.6 * (t + 1) / (t + 501) / np.sqrt(t + 100) * relaxed * (theta.ndim > 1)
+        pull *= divide(max(size - self.home, 0), size**2)
+        own = -self.rate * decay(t) * (emphasis * u + (self.weight_decay + live * pull) * theta)
+        self.chord = (1 - 1 / tau) * self.chord + own
+        delta = self.multiplier * (own + live * self.gamma() / tau * self.chord)
+        self.t, self.count = t + 1, self.count + 1
         return np.clip(delta, -self.max_step, self.max_step)

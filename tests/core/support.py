@@ -9,10 +9,8 @@ import numpy as np
 import optax
 
 from optax_adasecant import adasecant, block_adasecant, matrix_adasecant, secant_step
-from optax_adasecant._src.blocks.signatures import injectable
 
 
-@injectable
 def around_adam(learning_rate=1.0, *, weight_decay=None, weight_decay_mask=None, stacked_axes=None):
     return secant_step(
         optax.scale_by_adam(eps_root=1e-16),  # or Adam itself has no derivative at 0

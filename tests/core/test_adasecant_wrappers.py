@@ -8,7 +8,7 @@ import optax
 import pytest
 
 from optax_adasecant import adasecant
-from tests.core.support import assert_same_move, at, draw, follow, gradients, start
+from tests.core.support import assert_same_move, draw, follow, gradients, start
 
 DTYPES = {
     "master": (jnp.float32, jnp.bfloat16),
@@ -24,11 +24,7 @@ def test_apply_if_finite_with_mixed_dtypes(make):
     end, state = follow(optax.apply_if_finite(make(), 3), params, bad)
     assert state.total_notfinite == 1
     chex.assert_trees_all_equal_dtypes(end, params)
-    # The two runs round their updates in different dtypes.
-    assert_same_move(end, follow(make(), params, grads)[0], params, 0.25)
-
-    updates, _ = jax.eval_shape(make().update, at(grads, 0), make().init(params), params)
-    chex.assert_trees_all_equal_dtypes(updates, params)
+    assert_same_move(end, follow(make(), params, grads)[0], params)
 
 
 def loss(params):

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from tests.core.support import OPTIMIZERS, assert_finite, assert_same_move, draw, follow, gradients
 
 STEPS = 6
+STATIC = "stacked_axes", "weight_decay_mask"
 WRAPPERS = {
-    "inject": lambda make, options: optax.inject_hyperparams(make)(**options),
+    "inject": lambda make, options: optax.inject_hyperparams(make, STATIC)(**options),
     "finite": lambda o: optax.apply_if_finite(o, 2),
     "masked": lambda o: optax.masked(o, lambda p: jax.tree.map(lambda _: True, p)),
     "partition": lambda o: optax.partition(dict.fromkeys("ab", o), {"stack": "a", "rest": "b"}),

@@ -49,7 +49,7 @@ def test_narrow_dtypes(make, dtype, grad_dtype):
     grads = optax.tree.cast(at(gradients(params), 0), grad_dtype)
     first = optimizer.init(params)
     updates, state = jax.jit(optimizer.update)(grads, first, params)
-    chex.assert_trees_all_equal_dtypes(updates, params)
+    chex.assert_trees_all_equal_dtypes(updates, grads)
     # Equal types, weak ones included, mean that a jitted step is traced once.
     assert jax.tree.map(jax.typeof, state) == jax.tree.map(jax.typeof, first)
     chex.assert_trees_all_equal_dtypes(state, optimizer.init(start()))

@@ -8,10 +8,10 @@ import numpy as np
 import optax
 import pytest
 
+from benchmarks.safety import trials
 from benchmarks.safety.loop import cross_entropy, train
 from optax_adasecant import block_adasecant, matrix_adasecant
 from optax_adasecant._src.blocks.layout import Layout
-from optax_adasecant._src.blocks.matrices import matrix_shape
 from optax_adasecant._src.directions.matrix import bases
 from tests.core.support import assert_finite, descend, draw, follow
 
@@ -27,10 +27,31 @@ from tests.core.support import assert_finite, descend, draw, follow
         ((3, 3, 64, 128), (576, 128)),
         ((7, 7, 3, 64), (147, 64)),
         ((1, 1, 64, 256), (64, 256)),
+        ((5, 5, 6, 16), (150, 16)),
+        ((5, 5, 1, 4), (25, 4)),
+        ((16, 16, 3, 192), (768, 192)),
+        ((1, 7, 64, 64), (448, 64)),
+        ((3, 3, 256, 1), (2304, 1)),
+        ((3, 3, 3, 32, 8), (864, 8)),
+        ((5, 16, 32), (80, 32)),
+        # As Equinox keeps them, with the outputs first.
+        ((16, 6, 5, 5), (16, 150)),
+        ((64, 64, 3, 3), (64, 576)),
+        ((192, 3, 16, 16), (192, 768)),
     ],
 )
 def test_a_kernel_is_split_between_its_inputs_and_outputs(shape, matrix):
-    assert matrix_shape(Layout(shape, ())) == matrix
+    assert Layout(shape, (), None).matrix_shape == matrix
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 114, 114), (3, 3, 512, 64), (7, 7, 64, 8), (9, 256, 32)])
+def test_no_kernel_is_taken_for_a_vocabulary(shape):
+    assert all(bases.cut(Layout(shape, (), None), 0))
+
+
+def test_a_wide_kernels_inputs_are_whitened(optimized):
+    whitened, plain = (trials.kernel(make()) for make in (matrix_adasecant, block_adasecant))
+    assert whitened < 0.1 * plain
 
 
 def state_over_adams(shapes):

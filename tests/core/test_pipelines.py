@@ -73,6 +73,12 @@ def test_inject_hyperparams(make, dtype):
     assert_same_move(*(follow(o, params, gradients(params))[0] for o in optimizers), params, 0.05)
 
 
+@pytest.mark.parametrize("options", [{"stacked_axes": 0}, {"weight_decay_mask": lambda _: False}])
+def test_inject_hyperparams_is_told_what_describes_the_parameters(make, options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))}.*static_args"):
+        optax.inject_hyperparams(make)(weight_decay=0.1, **options).init(start())
+
+
 def test_donation_and_while_loop(make):
     optimizer, grads = make(), gradients(start())
 
@@ -138,6 +144,16 @@ def test_lowers_for_accelerators(make, platform):
     assert not re.search(r"custom_call @\w*(callback|lapack)", module)
 
 
+def test_an_export_does_not_depend_on_the_host(make, monkeypatch):
+    params, optimizer, programs = [draw((256, 256)), *[draw((8, 4))] * 6], make(), set()
+    for backend in "cpu", "tpu":
+        monkeypatch.setattr(jax, "default_backend", lambda backend=backend: backend)
+        jax.clear_caches()
+        step = jax.jit(stepper(optimizer)).trace((params, optimizer.init(params)), params)
+        programs.add(step.lower(lowering_platforms=["tpu"]).as_text())
+    assert len(programs) == 1
+
+
 def test_a_restored_state_continues_exactly(make, tmp_path):
     ocp = pytest.importorskip("orbax.checkpoint")
     optimizer, grads = make(), gradients(start(), 20)
@@ -160,7 +176,7 @@ def test_diagnostics_needs_exactly_one_optimizer():
 
 
 @pytest.mark.parametrize("make", [adasecant, block_adasecant])
-def test_large_leaves_take_turns_with_the_same_result(make):
+def test_a_large_leaf_does_not_touch_another(make):
     params = [draw((256, 256), seed) for seed in range(4)]
     optimizer, grads = make(), gradients(params, 3)
     grads[0] *= np.nan
@@ -169,9 +185,8 @@ def test_large_leaves_take_turns_with_the_same_result(make):
     assert np.isnan(together[0][0]).all()
 
 
-@pytest.mark.parametrize("make", [adasecant, block_adasecant])
 def test_an_unjitted_update_compiles_only_at_first(make, caplog):
-    params, optimizer = [draw((256, 256))] * 2, make()
+    params, optimizer = [draw((256, 256)), *[draw((8, 4))] * 2], make()
     state, compiled = optimizer.init(params), []
     for _ in range(3):
         caplog.clear()

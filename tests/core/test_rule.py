@@ -5,17 +5,18 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
-from optax_adasecant import block_adasecant, diagnostics, matrix_adasecant
+from optax_adasecant import block_adasecant, diagnostics, matrix_adasecant, secant_step
 from tests.core import reference
 
 CASES = {
     "block": (block_adasecant, reference.Elementwise, {}),
-    "decay and limit": (
+    "arguments": (
         block_adasecant,
         reference.Elementwise,
-        {"weight_decay": 0.1, "max_step": 2e-3},
+        {"learning_rate": 1.5, "weight_decay": 0.1, "max_step": 2e-3},
     ),
     "orthogonal": (
         partial(block_adasecant, orthogonalize=True),
@@ -23,37 +24,57 @@ CASES = {
         {},
     ),
     "matrix": (matrix_adasecant, reference.Whitened, {}),
+    "wrapper": (partial(secant_step, optax.sgd(3, momentum=0.5)), reference.Calibrated, {}),
 }
+# Each block's shape, first size, two targets and noise, and the gain of what follows the optimizer.
+BLOCKS = [
+    ((6, 9), 0.1, (1, -2), 2, 1),
+    ((5,), 0, (3, 4), 0.01, 1),
+    ((4,), 1e-3, (0, 0), 1, 1),
+    ((67, 6), 0.1, (0.2, 0.2), 1, 1),
+    ((7, 2), 0.1, (1, 2), 0.5, 4),
+    ((7, 1), 0.3, (0.2, 0.2), 1e-3, 1),
+]
+MECHANISMS = {"spike", "leash", "brake", "ceiling", "sprint", "cap", "gain", "renewal", "late row"}
+
+
+def gradients(params, step, random):
+    """With a change of target, an outlier, idle steps, a mask, and rows that appear late."""
+    grads = [
+        x - targets[step >= 300] + noise * random.normal(size=x.shape)
+        for x, (_, _, targets, noise, _) in zip(params, BLOCKS, strict=True)
+    ]
+    grads[0] *= (1 - np.eye(6, 9)) * (1e4 if step == 150 else not 200 <= step < 205)
+    grads[3][10:13] *= step > 250
+    return grads
 
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_step_matches_the_reference(case, float64):
     (make, direction, options), random = CASES[case], np.random.default_rng(0)
-    params = [0.1 * random.normal(size=(6, 9)), np.zeros(5), 1e-3 * random.normal(size=4)]
-    noises, optimizer = (2.0, 0.01, 1.0), make(**options)
+    params, optimizer = [size * random.normal(size=x) for x, size, *_ in BLOCKS], make(**options)
     slow = [reference.SecantStep(theta, direction(theta), **options) for theta in params]
     state, update = optimizer.init(params), jax.jit(optimizer.update)
     for step in range(400):
-        problems = zip(
-            params, (1.0, 3.0, 0.0) if step < 300 else (-2.0, 4.0, 0.0), noises, strict=True
-        )
-        grads = [x - target + noise * random.normal(size=x.shape) for x, target, noise in problems]
+        grads = gradients(params, step, random)
         expected = [rule.step(*pair) for rule, *pair in zip(slow, grads, params, strict=True)]
         deltas, state = update(grads, state, params)
         for delta, wanted in zip(deltas, expected, strict=True):
             np.testing.assert_allclose(delta, wanted, rtol=0, atol=1e-5 * np.abs(wanted).max())
-        params = [x + delta for x, delta in zip(params, expected, strict=True)]
-    np.testing.assert_allclose(diagnostics(state).step_size, [rule.r for rule in slow], 1e-5)
+        params = [x + b[-1] * dx for x, dx, b in zip(params, expected, BLOCKS, strict=True)]
+    step_sizes = [rule.rate * reference.decay(rule.t) for rule in slow]
+    np.testing.assert_allclose(diagnostics(state).step_size, step_sizes, 1e-5)
     if case == "block":
-        assert set().union(*(rule.met for rule in slow)) == {"floor", "ceiling", "cap", "renewal"}
+        assert set().union(*(rule.met for rule in slow)) == MECHANISMS
 
 
 def test_two_updates_by_hand():
     optimizer, theta, grad = block_adasecant(), jnp.array([0.1, -0.1]), jnp.array([5.0, -1.0])
-    # r starts at 0.075 × 0.16 × 0.1 and is pushed by exp(0.075 × 0.4); u = m/√v = ±1/3.
+    # The rate starts at 0.075 × 0.125 × 0.1, and is pushed by exp(0.07 × 0.4) to 9.64121e-4.
+    # u = ±0.75.
     first, state = optimizer.update(grad, optimizer.init(theta), theta)
-    np.testing.assert_allclose(first, [-4.12182e-4, 4.12182e-4], rtol=1e-5)
-    # Now z = 1, so r = 1.23655e-3 × exp(0.075 × 1.01^-0.35 × 1.4) = 1.37294e-3, and u = ±5/9.
-    # γ/τ = 6/601 × 1.05/2.4 = 4.3677e-3, and e = 1 + 0.7/401 × 0.2.
+    np.testing.assert_allclose(first, [-7.23091e-4, 7.23091e-4], rtol=1e-5)
+    # Now z = 1, so the rate gains exp(0.07 × 1.01^-0.35 × 1.4) = 1.102587, and d = 0.996103.
+    # u = ±(0.75 + 0.745545 × 0.25), e = 1 + 0.2/401, and γ is still 0.
     second, _ = optimizer.update(grad, state, theta + first)
-    np.testing.assert_allclose(second, [-7.64813e-4, 7.64813e-4], rtol=1e-4)
+    np.testing.assert_allclose(second, [-9.92019e-4, 9.92019e-4], rtol=1e-4)

@@ -13,7 +13,7 @@ from jax.sharding import PartitionSpec as P
 
 from benchmarks.safety import soak, trials
 from benchmarks.safety.loop import Labelled, train
-from optax_adasecant import diagnostics
+from optax_adasecant import secant_step
 from tests.core.support import OPTIMIZERS, assert_same_move, at, draw, gradients, start, stepper
 
 pytestmark = pytest.mark.usefixtures("optimized")
@@ -140,16 +140,53 @@ def test_a_projection_after_each_step_does_not_freeze_a_block(make):
     assert error(True) < 1.2 * error(False)
 
 
-def test_a_large_block_is_watched_through_its_sample(make):
-    optimizer, params = make(), draw((384, 384)) / 20
-    step, grads = jax.jit(stepper(optimizer)), gradients(params, 40) - 0.5
-    carry = params, optimizer.init(params)
-    for grad in grads:
-        carry = step(carry, grad)
-    np.testing.assert_allclose(carry[1].watch.moved_rms, carry[1].watch.asked_rms, rtol=0.01)
-    tau, after = diagnostics(carry[1]).tau, step((-carry[0], carry[1]), grads[0])
-    np.testing.assert_array_equal(after[1].anchor, -carry[0])
-    assert diagnostics(after[1]).tau < tau
+@pytest.mark.parametrize("step", [300, 2000])
+def test_one_bad_row_leaves_no_trace(make, step):
+    run = jax.jit(lambda factor: trials.bad_row(make(), factor, step))
+    assert max(run(1e4), run(1e12)) < 1.2 * run(1.0)
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        *(OPTIMIZERS[name]() for name in OPTIMIZERS if name != "adasecant"),
+        secant_step(optax.contrib.muon(1.0)),
+    ],
+)
+def test_an_element_that_never_has_a_gradient_never_moves(optimizer):
+    assert jax.jit(lambda: trials.masked(optimizer, clusters()))() == 0
+
+
+def test_a_weight_that_is_pruned_late_comes_to_rest(make):
+    def loss(w, key, step):
+        return jnp.sum((w - 2 + 20 * jax.random.normal(key, w.shape)) ** 2 * (kept | (step < 500)))
+
+    kept = draw((12, 12), 1) > 0
+    early, late = (train(make(), loss, draw((12, 12)) / 4, steps).params for steps in (600, 1000))
+    assert abs(late - early)[~kept].max() < 1e-3 * abs(late - early)[kept].mean()
+
+
+@pytest.mark.parametrize("outputs", [1, 16])
+def test_a_regression_reaches_large_weights_soon_and_is_not_pulled_off_them(make, outputs):
+    truth = 100 * draw((20, outputs), 1)
+
+    def loss(w, key, _):
+        x, noise = jnp.split(jax.random.normal(key, (32, 20 + outputs)), [20], 1)
+        return jnp.mean((x @ (w - truth) - 10 * noise) ** 2)
+
+    run = train(make(), loss, draw((20, outputs)) / 5, 3000)
+    assert run.losses[700:800].mean() < 1.5 * 10**2
+    assert jnp.sum(run.params * truth) / jnp.sum(truth**2) == pytest.approx(1, abs=3e-3)
+
+
+def test_attention_does_not_saturate(make):
+    """Each byte repeats the one before last or is drawn afresh, so only attention predicts it."""
+    random = np.random.default_rng(0)
+    text = random.integers(0, 32, 50_000)
+    for i in np.flatnonzero(random.random(len(text)) < 0.7)[2:]:
+        text[i] = text[i - 2]
+    ours, adam = (soak.soak(x, soak.transformer(text), 3000) for x in (make(), optax.adam(1e-3)))
+    assert ours["loss"] < 1.02 * adam["loss"]
 
 
 def test_shards_inside_shard_map_are_refused_and_whole_arrays_are_not(make):

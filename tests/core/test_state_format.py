@@ -7,17 +7,13 @@ import pytest
 
 from optax_adasecant import adasecant, block_adasecant, matrix_adasecant, secant_step
 
-CHORD = """
-    count:int32[] anchor:float32[3]
-    blocks.age:float32[1] blocks.grad_scale:float32[1] blocks.slope_rms:float32[1]
-    blocks.trend:float32[1] blocks.step_size:float32[1] blocks.peak:float32[1]
-    blocks.short_slope_rms:float32[1] blocks.coherence:float32[1] blocks.unit:float32[1]
+MEMORY = """
+    age grad_scale slope_rms trend short_slope_rms coherence rate peak unit home
+    past_mean moved asked
 """
-WATCHED = """
-    steps position size asked stride mean_moved mean_asked moved_rms asked_rms
-    last_moved last_asked moved_jitter asked_jitter
-"""
-WATCH = " ".join(f"watch.{x}:float32[1]" for x in WATCHED.split()) + " births:int32[1]"
+CHORD = "count:int32[] chord:float32[3] " + " ".join(
+    f"blocks.{x}:float32[1]" for x in MEMORY.split()
+)
 STATISTICS = """
     last_grad mean_grad mean_grad_sq mean_alpha mean_alpha_sq mean_delta mean_delta_sq
     mean_alpha_delta gamma_top gamma_bottom adagrad_sum tau
@@ -26,25 +22,25 @@ LAYOUTS = [
     (
         block_adasecant(),
         f"""{CHORD} inner_state.steps:int32[]
-        inner_state.mean:float32[3] inner_state.mean_sq:float32[3] {WATCH}""",
+        inner_state.mean:float32[3] inner_state.mean_sq:float32[3] births:int32[1]""",
     ),
     (
         block_adasecant(low_memory=True),
         f"""{CHORD} inner_state.steps:int32[]
-        inner_state.mean:int8[3] inner_state.mean_sq:bfloat16[3] {WATCH}""",
+        inner_state.mean:int8[3] inner_state.mean_sq:bfloat16[3] births:int32[1]""",
     ),
     (
         secant_step(optax.identity()),
         f"""{CHORD} inner_state.steps_seen:float32[1]
         inner_state.direction_size:float32[1] inner_state.agreement:float32[1]
-        inner_state.last_direction:bfloat16[3] {WATCH}""",
+        inner_state.last_direction:bfloat16[3] births:int32[1]""",
     ),
     (
         matrix_adasecant(),
         f"""{CHORD} inner_state.steps:int32[] inner_state.next_refresh:int32[]
         inner_state.mean:float32[3] inner_state.sides.mean_sq:float32[5]
-        inner_state.sides.mean_size:float32[1] inner_state.sides.basis:float32[1]
-        inner_state.sides.covariance:float32[1] inner_state.concentration:float32[1] {WATCH}""",
+        inner_state.sides.basis:float32[1]
+        inner_state.sides.covariance:float32[1] inner_state.concentration:float32[1] births:int32[1]""",
     ),
     (
         adasecant(),

@@ -22,10 +22,7 @@ def unflushed(jaxpr, consts, args):
 
     for equation in jaxpr.eqns:
         inputs = [read(x) for x in equation.invars]
-        if equation.primitive.name == "reduce":  # ours are sums
-            axes = equation.params["dimensions"]
-            outputs = [x.sum(axes) for x in inputs[: len(equation.outvars)]]
-        elif equation.primitive.name == "while":  # the refresh, whose inputs are normalised
+        if equation.primitive.name == "while":  # the refresh, whose inputs are normalised
             outputs = equation.primitive.bind(*inputs, **equation.params)
         elif inner := equation.params.get("jaxpr", equation.params.get("call_jaxpr")):
             outputs = unflushed(inner.jaxpr, inner.consts, inputs)

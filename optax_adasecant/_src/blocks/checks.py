@@ -9,6 +9,8 @@ import numpy as np
 import optax
 from jax.core import Tracer
 
+STATIC_ARGS = "Under optax.inject_hyperparams, name it in static_args."
+
 
 def check_range(
     name: str, value: Any, low: float = 0, high: float = math.inf, *, above_low: bool = False
@@ -22,12 +24,15 @@ def check_range(
         raise ValueError(f"{name} must be in {bracket}{low}, {high}), got {value}")
 
 
-def check_rate_and_decay(learning_rate: optax.ScalarOrSchedule, weight_decay: Any) -> None:
+def check_rate_and_decay(learning_rate: Any, weight_decay: Any, mask: Any) -> None:
     # Optax reads None as "skip the sign flip", which would climb the loss.
     if learning_rate is None:
         raise ValueError("learning_rate must be a number or a schedule, got None")
     check_range("learning_rate", learning_rate)
     check_range("weight_decay", weight_decay)
+    # `inject_hyperparams` makes each number an array, and calls each function as a schedule.
+    if isinstance(learning_rate, jax.Array) and isinstance(mask, bool):
+        raise ValueError(f"weight_decay_mask is {mask} for every leaf. {STATIC_ARGS}")
 
 
 def warn_if_a_rate(learning_rate: optax.ScalarOrSchedule) -> None:
@@ -39,7 +44,7 @@ def warn_if_a_rate(learning_rate: optax.ScalarOrSchedule) -> None:
         warnings.warn(
             f"learning_rate peaks at {peak:.2g}, so training will crawl. It multiplies a step size "
             "that the optimizer finds itself: leave it out, or give a schedule that peaks at 1",
-            stacklevel=5,
+            stacklevel=4,
         )
 
 

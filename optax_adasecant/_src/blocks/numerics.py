@@ -20,12 +20,7 @@ def ratio(top: Array, bottom: Array) -> Array:
 def _ratio_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     # The stock rule squares the denominator, which underflows long before the ratio does.
     result = ratio(*primals)
-    return result, (tangents[0] - result * tangents[1]) * reciprocal(primals[1])
-
-
-def reciprocal(x: Array) -> Array:
-    """`1 / x`, and 0 at 0."""
-    return ratio(jnp.ones_like(x), x)
+    return result, (tangents[0] - result * tangents[1]) * ratio(jnp.ones_like(result), primals[1])
 
 
 @jax.custom_jvp
@@ -40,9 +35,14 @@ def _root_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Arr
     return result, tangents[0] * ratio(jnp.full_like(result, 0.5), result)
 
 
-def blend(mean: Array, sample: Array, weight: ArrayLike) -> Array:
+def mean(x: Array) -> Array:
+    """0 for an empty block."""
+    return x.sum() / max(x.size, 1)
+
+
+def blend(old: Array, sample: Array, weight: ArrayLike) -> Array:
     """Moves a running mean the fraction `weight` of the way to a sample."""
-    return mean + weight * (sample - mean)
+    return old + weight * (sample - old)
 
 
 def blend_rms(rms: Array, sample: Array, weight: ArrayLike) -> Array:
@@ -51,12 +51,6 @@ def blend_rms(rms: Array, sample: Array, weight: ArrayLike) -> Array:
     return unit * root(blend(ratio(rms, unit) ** 2, ratio(sample, unit) ** 2, weight))
 
 
-def unbiased_weight(decay: ArrayLike, step: Array) -> Array:
-    """The `blend` weight of a bias-corrected moving average at step 1, 2, …"""
-    decay = jnp.asarray(decay, step.dtype)
-    return jnp.where(step <= 1, 1, (1 - decay) / (1 - decay**step))
-
-
-def growing_weight(age: Array, growth: float) -> Array:
-    """The `blend` weight of a memory that gains a step for every `growth`, up to 1,000."""
-    return 1 / jnp.minimum(1 + age / growth, 1000)
+def weight_of(memory: Array, longest: float = 1000) -> Array:
+    """The `blend` weight of a memory of so many steps."""
+    return 1 / jnp.clip(memory, 1, longest)

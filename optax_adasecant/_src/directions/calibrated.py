@@ -7,13 +7,28 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from optax_adasecant._src.blocks.batches import Batches
-from optax_adasecant._src.blocks.layout import Layout
-from optax_adasecant._src.blocks.numerics import blend, blend_rms, growing_weight, ratio
-from optax_adasecant._src.directions.interface import Formula, Inputs, ready
+from optax_adasecant._src.blocks.numerics import blend, blend_rms, ratio, weight_of
+from optax_adasecant._src.blocks.stacks import Blocks
+from optax_adasecant._src.directions.interface import Direction, Inputs
 
-# Well below our own directions' size, as most others have a far longer momentum.
-DIRECTION_SIZE = 0.1
+# Below our own directions' size, as most others have a far longer momentum.
+DIRECTION_SIZE = 0.15
+
+
+def calibrate(grad: Array, u: Array, last: Array, age: Array, *old: Array) -> Any:
+    """The direction, rescaled, and the first three fields of the state."""
+    seen, size, agreement = old
+    product = jnp.sum(grad * u)
+    # Unlike `jnp.sign`, this passes on an infinite gradient that the direction has hidden.
+    sign = ratio(product, jnp.abs(product))
+    # Weighted by |g|, or dead units and idle rows would inflate the others' steps.
+    sample = ratio(jnp.abs(grad * u).sum(), jnp.abs(grad).sum())
+    size = blend_rms(size, sample, jnp.abs(sign) * weight_of(1 + jnp.minimum(seen, age)))
+    agreement = blend(agreement, sign, jnp.abs(sign) * weight_of(1 + seen))
+    factor = ratio(jnp.where(agreement < 0, -DIRECTION_SIZE, DIRECTION_SIZE), size)
+    # A direction that mixes elements would move those that have never had a gradient.
+    u = jnp.where((grad == 0) & (last == 0), 0, factor * u)
+    return u, seen + jnp.abs(sign), size, agreement
 
 
 class CalibrationState(NamedTuple):
@@ -24,49 +39,23 @@ class CalibrationState(NamedTuple):
     last_direction: optax.Updates  # in bfloat16, as only a sum over it is needed
 
 
-def size_where_it_counts(layout: Layout, grad: Array, u: Array) -> Array:
-    """The mean of |u|, weighted by |g|, or dead units and idle rows would inflate the others."""
-    return ratio(layout.sum(jnp.abs(grad * u)), layout.sum(jnp.abs(grad)))
-
-
 @dataclasses.dataclass(frozen=True)
-class Calibrated:
-    """A `Direction` from a transformation of any scale and sign."""
-
+class Calibrated(Direction):
     inner: optax.GradientTransformationExtraArgs
+    size: float = DIRECTION_SIZE
 
-    def init(self, batches: Batches, params: Any) -> CalibrationState:
+    def init(self, blocks: Blocks, params: Any) -> CalibrationState:
+        zeros = blocks.zeros(), blocks.zeros(), blocks.zeros()
         last = optax.tree.zeros_like(params, jnp.bfloat16)
-        zeros = batches.zeros(), batches.zeros(), batches.zeros()
         return CalibrationState(*zeros, self.inner.init(params), last)
 
-    def update(
-        self, batches: Batches, state: CalibrationState, inputs: Inputs
-    ) -> tuple[list[Formula], CalibrationState]:
-        grads = batches.split(inputs.grads, inputs.params)
-        tree, direction_state = self.inner.update(
-            grads, state.direction_state, inputs.params, **inputs.extra_args
-        )
-        raw = batches.join(optax.tree.cast_like(tree, grads))
-        size = batches.pack(batches.map(size_where_it_counts, inputs.grads, raw))
-        product = batches.pack(
-            batches.map(lambda layout, g, u: layout.sum(g * u), inputs.grads, raw)
-        )
-        # Unlike `jnp.sign`, this passes on an infinite gradient that the direction has hidden.
-        sign = ratio(product, jnp.abs(product))
-
-        weight = growing_weight(jnp.minimum(state.steps_seen, inputs.ages), 1)
-        direction_size = blend_rms(state.direction_size, size, jnp.where(sign == 0, 0, weight))
-        weight = jnp.where(sign == 0, 0, growing_weight(state.steps_seen, 1))
-        agreement = blend(state.agreement, sign, weight)
-        factor = ratio(jnp.where(agreement < 0, -DIRECTION_SIZE, DIRECTION_SIZE), direction_size)
-
-        scaled = [x * own for x, (own,) in zip(raw, batches.deal(factor), strict=True)]
-        last = batches.split([x.astype(jnp.bfloat16) for x in scaled], grads)
-        seen = state.steps_seen + jnp.abs(sign)
-        return list(map(ready, scaled)), CalibrationState(
-            seen, direction_size, agreement, direction_state, last
-        )
+    def update(self, blocks: Blocks, state: Any, inputs: Inputs, **extra_args: Any) -> Any:
+        grads = blocks.split(inputs.grads)
+        raw, own = self.inner.update(grads, state.direction_state, inputs.params, **extra_args)
+        raw = blocks.join(optax.tree.cast_like(raw, grads))
+        u, *numbers = blocks.map(calibrate, inputs.grads, raw, inputs.last, inputs.age, *state[:3])
+        last = optax.tree.cast(blocks.split(u), jnp.bfloat16)
+        return u, CalibrationState(*numbers, direction_state=own, last_direction=last)
 
     def recall(self, state: CalibrationState) -> Any:
         return state.last_direction

@@ -2,43 +2,31 @@
 
 from typing import Any, NamedTuple, Protocol
 
-import jax.numpy as jnp
 from jax import Array
-from jax.tree_util import Partial
 
-from optax_adasecant._src.blocks.batches import Batches
-
-Formula = Partial
-"""An elementwise function with its arrays, called with no argument. Handed over in this form, a
-direction can be worked out for a sample of its elements, and otherwise need never be stored."""
-
-
-def ready(u: Array) -> Formula:
-    """The `Formula` of an array that is already worked out."""
-    return Formula(jnp.asarray, u)
+from optax_adasecant._src.blocks.stacks import Blocks
 
 
 class Inputs(NamedTuple):
-    """What a direction is given at each update."""
+    """What a direction is given at each update. A list has an array for each stack."""
 
-    grads: list[Array]  # an array for each batch, with a mean magnitude near 1 in each block
-    recalled: list[Array]  # likewise, of the tree that `recall` gave
-    ages: Array  # for each block, how many past steps still bear on the present
+    grads: list[Array]  # with a mean magnitude near 1 in each block
+    last: list[Array]  # the tree that `recall` gave
+    age: Array  # of each block: how many past steps still bear on the present
     params: Any
-    extra_args: dict[str, Any]
 
 
 class Direction(Protocol):
-    """Turns gradients into arrays of their sign, with elements near 0.4 where noise dominates."""
+    """Turns gradients into arrays of their sign."""
 
-    def init(self, batches: Batches, params: Any) -> Any:
-        """A fresh state."""
-        ...
+    size: float = 0.6  # of their elements, as a rule
 
-    def update(self, batches: Batches, state: Any, inputs: Inputs) -> tuple[list[Formula], Any]:
-        """The direction of each batch, and the next state."""
-        ...
+    def init(self, blocks: Blocks, params: Any) -> Any: ...
+
+    def update(
+        self, blocks: Blocks, state: Any, inputs: Inputs, **extra_args: Any
+    ) -> tuple[list[Array], Any]: ...
 
     def recall(self, state: Any) -> Any:
         """A tree like the parameters that points where the last direction did, at any scale."""
-        ...
+        return state.mean

@@ -1,65 +1,43 @@
 """Muon's orthogonalisation, on top of the elementwise direction."""
 
 import dataclasses
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 from optax import contrib
 
-from optax_adasecant._src.blocks.batches import Batches
-from optax_adasecant._src.blocks.layout import Layout, flags
-from optax_adasecant._src.blocks.matrices import from_matrices, matrix_shape, to_matrices
-from optax_adasecant._src.blocks.meshes import partitioned_freely
-from optax_adasecant._src.blocks.numerics import ratio
-from optax_adasecant._src.directions.elementwise import Elementwise, MomentsState
-from optax_adasecant._src.directions.interface import Formula, Inputs, ready
+from optax_adasecant._src.blocks.layout import PerLeaf, per_leaf
+from optax_adasecant._src.blocks.numerics import mean, ratio
+from optax_adasecant._src.blocks.stacks import Blocks
+from optax_adasecant._src.directions.elementwise import Elementwise
+from optax_adasecant._src.directions.interface import Inputs
 
-SCALE = 0.8
-MOMENTUM_WEIGHT = 0.2
+
+def evened(m: Array, picked: Array) -> Array:
+    """Evens out a matrix's singular values. It keeps its zeros, and so much size as to fade."""
+    size, axes = mean(jnp.abs(m)), contrib.MuonDimensionNumbers()
+    muon = contrib.scale_by_muon(beta=0, nesterov=False, weight_dimension_numbers=axes)
+    # Muon divides by a norm, which has no derivative at 0.
+    even: Any = muon.update(jnp.where(size == 0, 1, ratio(m, size)), muon.init(m))[0]
+    return jnp.where(picked & (m != 0), even * (0.8 * ratio(size, mean(jnp.abs(even)))), m)
+
+
+_evened_stack = jax.jit(jnp.vectorize(evened, signature="(m,n),()->(m,n)"))
 
 
 @dataclasses.dataclass(frozen=True)
 class Orthogonal(Elementwise):
-    """A `Direction` whose singular values are even, in the matrices that `mask` picks."""
+    mask: PerLeaf
 
-    mask: Any | Callable[[optax.Params], Any] = True
-
-    def update(
-        self, batches: Batches, state: MomentsState, inputs: Inputs
-    ) -> tuple[list[Formula], MomentsState]:
-        directions, state = super().update(batches, state, inputs)
-        picked = self._picked(batches, inputs.params)
-        for i, (own,) in enumerate(batches.deal(batches.spread(picked))):
-            batch = batches.all[i]
-            if any(picked[leaf] for leaf in batch.leaves):
-                u = directions[i]()
-                even, _ = partitioned_freely(functools.partial(_evened, batch.layout), u)
-                directions[i] = ready(jnp.where(own != 0, even, u))
-        return directions, state
-
-    def momentum_weights(self, batches: Batches, params: Any) -> Array:
-        plain = super().momentum_weights(batches, params)
-        return jnp.where(batches.spread(self._picked(batches, params)), MOMENTUM_WEIGHT, plain)
-
-    def _picked(self, batches: Batches, params: Any) -> list[bool]:
-        matrices = {i for b in batches.all if min(matrix_shape(b.layout)) > 1 for i in b.leaves}
-        wanted = flags(self.mask, params, "orthogonalize")
-        return [i in matrices and bool(flag) for i, flag in enumerate(wanted)]
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _evened(layout: Layout, u: Array) -> tuple[Array, None]:
-    """Evens out each block's singular values, and keeps its size, so that it fades as `u` does."""
-    size = layout.mean_abs(u)
-    # Muon divides by a norm, which has no derivative at 0; such a block's result is 0 anyway.
-    unit = to_matrices(layout, jnp.where(size == 0, 1, ratio(u, size)))
-    axes = contrib.MuonDimensionNumbers(unit.ndim - 2, unit.ndim - 1)
-    muon = contrib.scale_by_muon(beta=0, nesterov=False, weight_dimension_numbers=axes)
-    matrices: Any = muon.update(unit, muon.init(unit))[0]
-    even = from_matrices(layout, matrices)
-    return even * (SCALE * ratio(size, layout.mean_abs(even))), None
+    def update(self, blocks: Blocks, state: Any, inputs: Inputs, **_: Any) -> Any:
+        means, state = super().update(blocks, state, inputs)
+        flags = per_leaf(self.mask, inputs.params, "orthogonalize")
+        picked = blocks.spread(flags)
+        for i, (stack, m) in enumerate(zip(blocks.stacks, blocks.matrices(means), strict=True)):
+            if min(m.shape[-2:]) > 1 and any(flags[leaf] for leaf in stack.leaves):
+                means[i] = _evened_stack(
+                    m, picked[jnp.array(stack.places)].reshape(stack.axis)
+                ).reshape(means[i].shape)
+        return means, state

@@ -1,5 +1,6 @@
 """Adasecant as published, as an Optax transformation."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,15 +10,14 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from optax_adasecant._src.blocks.batches import Batches
-from optax_adasecant._src.blocks.checks import check_range, check_rate_and_decay, require_params
-from optax_adasecant._src.blocks.layout import Blocks, Layout, StackedAxes
-from optax_adasecant._src.blocks.numerics import unbiased_weight
-from optax_adasecant._src.blocks.ordering import Queue
+from optax_adasecant._src.blocks.checks import check_range, check_rate_and_decay
+from optax_adasecant._src.blocks.layout import PerLeaf
+from optax_adasecant._src.blocks.meshes import partitioned_freely
 from optax_adasecant._src.blocks.rounding import without_lost_steps
-from optax_adasecant._src.blocks.signatures import injectable
+from optax_adasecant._src.blocks.stacks import Blocks
 from optax_adasecant._src.blocks.trainable import on_trainable_leaves
-from optax_adasecant._src.published.leaf import Leaf, Numbers, update_leaf
+from optax_adasecant._src.published.block import Inputs, Step, unbiased_weight
+from optax_adasecant._src.published.curvature import Loss, curvature_along, with_partial_loss
 from optax_adasecant._src.published.rule import FRESH_MEMORY, Statistics
 
 # Stacking copies each of twelve statistics twice, which only pays for tiny leaves.
@@ -41,7 +41,6 @@ class ScaleByAdasecantState(NamedTuple):
     settings: AdasecantSettings
 
 
-@injectable
 def scale_by_adasecant(
     *,
     gamma_cap: ArrayLike = 1.8,
@@ -54,7 +53,7 @@ def scale_by_adasecant(
     variance_reduction: bool = True,
     outlier_detection: bool = True,
     adagrad: bool = True,
-    stacked_axes: StackedAxes = None,
+    stacked_axes: PerLeaf = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Rescales gradients by Adasecant's per-element step sizes, keeping their sign.
 
@@ -113,7 +112,7 @@ def scale_by_adasecant(
         return ScaleByAdasecantState(
             count=count,
             statistics=Statistics(*map(start, Statistics._fields)),
-            grad_rms=None if norm_decay is None else Batches.of(blocks, params).zeros(),
+            grad_rms=None if norm_decay is None else blocks.zeros(),
             settings=settings_at(count, blocks.dtype),
         )
 
@@ -122,58 +121,60 @@ def scale_by_adasecant(
         state: Any,
         params: optax.Params | None = None,
         *,
-        obj_fn: Callable[[optax.Params], Array] | None = None,
+        obj_fn: Loss | None = None,
         **extra_args: Any,
     ) -> tuple[optax.Updates, Any]:
         del extra_args
-        blocks = Blocks.of(state.statistics.tau, stacked_axes)
-        count = jnp.asarray(optax.safe_increment(state.count))
-        if not blocks.count:
-            return updates, state._replace(count=count)
-        settings = settings_at(state.count, blocks.dtype)
-
-        batches = Batches.of(blocks, updates, STACK_BELOW)
-        grads = batches.join(blocks.leaves(updates))
-        alphas: list[Any] = [None] * len(grads)
+        if not jax.tree.leaves(state.statistics.tau):
+            return updates, state._replace(count=optax.safe_increment(state.count))
+        settings = settings_at(state.count, state.settings.last_eps.dtype)
+        curvature = None
         if exact_curvature:
-            curvature = _curvature_along(state.statistics.last_delta, obj_fn, params)
-            alphas = batches.join(blocks.leaves(curvature))
+            curvature = curvature_along(state.statistics.last_delta, obj_fn, params)
+        advance = functools.partial(_advance, Step(block_normalization, centered), stacked_axes)
+        arguments = updates, state._replace(settings=settings), curvature, norm_decay
+        return partitioned_freely(advance, *arguments, like=(updates, state))
 
-        running: list[Any] = [None] * len(grads)
-        norm_weight = None
-        if norm_decay is not None:
-            running = [own for (own,) in batches.deal(state.grad_rms)]
-            norm_weight = unbiased_weight(norm_decay, count.astype(blocks.dtype))
-        numbers = Numbers(settings.last_gamma_cap, settings.last_eps, norm_weight)
-        queue, one = Queue(), jnp.ones([], blocks.dtype)
-
-        def step(layout: Layout, leaf: Leaf) -> tuple[Array, Any, Statistics]:
-            turn = queue.wait(leaf.grad, one)
-            result = update_leaf(
-                layout, leaf, numbers, turn, normalize=block_normalization, centered=centered
-            )
-            queue.done(result[-1].mean_alpha_delta)
-            return result
-
-        leaves = list(map(Leaf, grads, alphas, running, per_batch(batches, state.statistics)))
-        steps, sizes, rows = zip(*batches.map(step, leaves), strict=True)
-        grad_rms = None if norm_decay is None else batches.pack(sizes)
-        columns, like = zip(*rows, strict=True), state.statistics.tau
-        statistics = Statistics(
-            *(None if column[0] is None else batches.split(column, like) for column in columns)
-        )
-        new_state = ScaleByAdasecantState(count, statistics, grad_rms, settings)
-        return batches.split(steps, like), new_state
-
-    return on_trainable_leaves(optax.GradientTransformationExtraArgs(init, update))
+    transformation = optax.GradientTransformationExtraArgs(init, update)
+    return with_partial_loss(on_trainable_leaves(transformation))
 
 
-@injectable
+def _advance(
+    step: Step,
+    stacked_axes: PerLeaf,
+    grads: optax.Updates,
+    old: ScaleByAdasecantState,
+    curvature: optax.Updates | None,
+    norm_decay: ArrayLike | None,
+) -> tuple[optax.Updates, ScaleByAdasecantState]:
+    blocks = Blocks.of(old.statistics.tau, stacked_axes, below=STACK_BELOW)
+    count = jnp.asarray(optax.safe_increment(old.count))
+    inputs = Inputs(
+        *present(blocks.join, (grads, curvature)),
+        running_rms=old.grad_rms,
+        norm_weight=None
+        if norm_decay is None
+        else unbiased_weight(norm_decay, count, blocks.dtype),
+        gamma_cap=old.settings.last_gamma_cap,
+        eps=old.settings.last_eps,
+    )
+    steps, grad_rms, new = blocks.map(
+        step, inputs, Statistics(*present(blocks.join, old.statistics))
+    )
+    statistics = Statistics(*present(blocks.split, new))
+    return blocks.split(steps), ScaleByAdasecantState(count, statistics, grad_rms, old.settings)
+
+
+def present(function: Callable[[Any], Any], fields: tuple[Any, ...]) -> list[Any]:
+    """Applies `function` to the fields that a stage in use keeps."""
+    return [None if field is None else function(field) for field in fields]
+
+
 def adasecant(
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,
     weight_decay: optax.ScalarOrSchedule | None = None,
-    weight_decay_mask: Any | Callable[[optax.Params], Any] = None,
+    weight_decay_mask: PerLeaf = None,
     gamma_cap: ArrayLike = 1.8,
     variance_reduction_start: ArrayLike = 0,
     eps: ArrayLike = 1e-6,
@@ -184,7 +185,7 @@ def adasecant(
     variance_reduction: bool = True,
     outlier_detection: bool = True,
     adagrad: bool = True,
-    stacked_axes: StackedAxes = None,
+    stacked_axes: PerLeaf = None,
 ) -> optax.GradientTransformationExtraArgs:
     """The Adasecant optimizer of Gulcehre, Moczulski and Bengio (arXiv:1412.7419).
 
@@ -203,7 +204,7 @@ def adasecant(
         >>> bool(jnp.all(optax.apply_updates(params, updates) < params))
         True
     """
-    check_rate_and_decay(learning_rate, weight_decay)
+    check_rate_and_decay(learning_rate, weight_decay, weight_decay_mask)
     rule = scale_by_adasecant(
         gamma_cap=gamma_cap,
         variance_reduction_start=variance_reduction_start,
@@ -221,23 +222,4 @@ def adasecant(
         [] if weight_decay is None else [optax.add_decayed_weights(weight_decay, weight_decay_mask)]
     )
     chain = optax.chain(rule, *decay, optax.scale_by_learning_rate(learning_rate))
-    return without_lost_steps(on_trainable_leaves(chain))
-
-
-def per_batch(batches: Batches, statistics: Statistics) -> list[Statistics]:
-    """Turns statistics of trees into statistics of arrays, one for each batch."""
-    absent = [None] * len(batches.all)
-    columns = (absent if field is None else batches.join(field) for field in statistics)
-    return [Statistics(*row) for row in zip(*columns, strict=True)]
-
-
-def _curvature_along(
-    step: optax.Updates, loss: Callable[[optax.Params], Array] | None, params: optax.Params | None
-) -> optax.Updates:
-    """The Hessian of the loss times a step."""
-    params = require_params(params, "exact_curvature")
-    if loss is None:
-        raise ValueError(
-            "exact_curvature needs the loss: call update(grads, state, params, obj_fn=loss)"
-        )
-    return jax.jvp(jax.grad(loss), (params,), (step,))[1]
+    return with_partial_loss(without_lost_steps(on_trainable_leaves(chain)))

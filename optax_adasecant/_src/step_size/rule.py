@@ -1,114 +1,92 @@
-"""The secant step size, on vectors that hold one number for each block.
+"""The secant step size, on one block. The manual's page on the algorithms gives the reasons.
 
-The chord runs from an average of a block's past parameters to its present ones. While the loss
-still falls along it the steps are too short, and when it rises they are too long. The manual's
-page on the algorithms gives the reason for each constant.
+The chord is the sum of the block's recent steps. While the loss still falls along it the steps are
+too short, and when it rises they are too long.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import optax
 from jax import Array
 from jax.nn import relu
 
-from optax_adasecant._src.blocks.numerics import blend, blend_rms, growing_weight, ratio, root
+from optax_adasecant._src.blocks.layout import Layout
+from optax_adasecant._src.blocks.numerics import blend, blend_rms, mean, ratio, root, weight_of
 
-CEILING = 0.23
-CAP = 0.75
-FLOOR = 0.75
-PUSH = 0.4
-EMPHASIS_LIMIT = 4
-STEP_FROM_ZERO = 1e-4
-YOUTH = 100  # steps; renewal goes back no further
+SECANT, PUSH, LEASH, BRAKE = 1, 0.4, 0.4, 3
+CEILING, VECTOR_SHARE, NARROW_SHARE, SPRINT, CAP = 0.14, 0.3, 0.3, 20, 0.75
+GAMMA, TRUST, EMPHASIS, PULL, RENEWAL = 6, 1, 1, 0.6, 0.3
+SPIKE, LEAN, LARGEST_GAIN = 12, 0.25, 30
+ONSET, YOUTH, GROWN = 50, 100, 1000  # ages
 
 
 class BlockMemory(NamedTuple):
-    """What the rule remembers of each block."""
-
     age: Array  # t: how many past updates still bear on the present
     grad_scale: Array  # the running size of its gradient; 0 until it has had one
     slope_rms: Array  # the running size of the slope along the chord
     trend: Array  # the running mean of that slope's score
-    step_size: Array  # r
-    peak: Array  # the largest r that the chord has borne out, with the decay taken off
     short_slope_rms: Array  # the running size of the slope along the last direction
     coherence: Array  # the running mean of that slope's score: near 1 while gradients agree
-    unit: Array  # the largest size that the block has earned
+    rate: Array  # the step size before its decay
+    peak: Array  # the largest rate that the chord has borne out
+    unit: Array  # the largest size that the block had before it was grown
+    home: Array  # the largest size that it had in its youth
+    past_mean: Array  # the running mean of its elements' mean
+    moved: Array  # the sum of the real chord's mean times the chord's
+    asked: Array  # the sum of the square of the chord's mean
 
 
 class Reading(NamedTuple):
-    """What an update measures of each block."""
-
     grad_size: Array  # the gradient's mean magnitude
     slope: Array  # how fast the loss falls along the chord
     short_slope: Array  # how fast it falls along the last direction
     size: Array  # the parameters' root mean square
+    mean: Array  # their mean
+    chord_mean: Array
 
 
-class Bounds(NamedTuple):
-    floor: Array  # the least step size
-    ceiling: Array  # above it, only the secants' own evidence holds the step size up
-    cap: Array  # the greatest step size
+class Knobs(NamedTuple):
+    multiplier: Array
+    weight_decay: Array
+    max_step: Array
 
 
-def typical_size(count: Array) -> Array:
-    """The size of a trained weight in a block of `count`: 1/√fan-in, were the block square."""
-    return jnp.minimum(count**-0.25, 0.16)
+class Pace(NamedTuple):
+    """The numbers that shape one step."""
+
+    per_scale: Array  # what brings the gradient to a size near 1; 0 if the block is idle
+    age: Array
+    step_size: Array  # r
+    gamma: Array
+    kept: Array  # the share of the chord that outlasts a renewal
+    per_size: Array
+    pull: Array
 
 
-def first_step_size(size: Array, typical: Array) -> Array:
-    """A step of low rank has a norm of r times the width, so wide blocks start with less."""
-    usual = jnp.maximum(0.075 * typical * jnp.minimum(size, typical), 1e-3 * size)
-    return jnp.where(size > 0, usual, STEP_FROM_ZERO)
+def traits(layout: Layout) -> tuple[float, ...]:
+    """A weight's typical size, whether the block is a matrix, and whether it is narrow."""
+    is_matrix = len(layout.block_shape) > 1
+    sides = layout.matrix_shape if is_matrix else layout.block_shape
+    typical = min(max(math.prod(layout.block_shape), 1) ** -0.25, 0.125)  # 1/√fan-in, if square
+    return typical, is_matrix, min(sides) <= 4
+
+
+def read(grad: Array, theta: Array, chord: Array, last: Array) -> Reading:
+    # Sums of finite gradients can overflow. A gradient that is itself infinite shows regardless.
+    grad_size = jnp.minimum(mean(jnp.abs(grad)), jnp.finfo(grad.dtype).max)
+    slopes = -mean(grad * chord), mean(grad * last.astype(grad.dtype))
+    slope, short_slope = (jnp.where(jnp.isfinite(x), x, 0) for x in slopes)
+    return Reading(grad_size, slope, short_slope, root(mean(theta**2)), mean(theta), mean(chord))
 
 
 def decay(age: Array) -> Array:
-    return (1 + age / 70) ** -0.9
+    return (1 + age / 230) ** -0.9
 
 
-def divisor(grad_scale: Array, grad_size: Array) -> Array:
-    """Leans towards the present gradient, or one that fades would let the steps grow to a burst."""
-    return grad_scale * root(root(ratio(grad_size, grad_scale)))
-
-
-def score(slope: Array, slope_rms: Array) -> Array:
-    """z: a slope in units of its usual size. Positive asks for longer steps."""
-    return jnp.clip(ratio(slope, slope_rms), -2, 2)
-
-
-def earned_unit(old: BlockMemory, size: Array, typical: Array, coherence: Array) -> Array:
-    """Follows the size up. After youth that takes gradients that agree, which drift lacks."""
-    most = jnp.maximum(old.unit, typical) * jnp.exp(0.3 * relu(coherence - 0.6))
-    return jnp.clip(size, old.unit, jnp.where(old.age < YOUTH, jnp.inf, most))
-
-
-def next_peak(old: BlockMemory, trend: Array, coherence: Array) -> Array:
-    """Gradients that keep reversing refute it."""
-    peak = jnp.where(trend > 0, jnp.maximum(old.peak, old.step_size / decay(old.age)), old.peak)
-    return peak * jnp.exp(-0.1 * relu(-coherence - 0.5))
-
-
-def bounds(memory: BlockMemory, typical: Array, gain: Array, lag: Array) -> Bounds:
-    """The range of the step size, if steps are later multiplied by `gain` and spread over `lag`."""
-    fade, slack = decay(memory.age), jnp.clip(lag / 4, 1, 30)
-    ceiling = CEILING * typical * jnp.maximum(memory.unit, 1) * fade / jnp.maximum(gain, slack)
-    floor = jnp.minimum(FLOOR * memory.peak * fade, ceiling)
-    return Bounds(floor, ceiling, CAP * memory.unit * fade / slack)
-
-
-def next_step_size(memory: BlockMemory, z: Array, limits: Bounds) -> Array:
-    """The push offsets the chord's bias against steps that pay off only later."""
-    rate = 0.075 * (1 + memory.age / 100) ** -0.35
-    push = jnp.where(
-        memory.step_size < limits.ceiling, PUSH, jnp.minimum(memory.coherence - 0.1, 0)
-    )
-    return jnp.clip(memory.step_size * jnp.exp(rate * (z + push)), limits.floor, limits.cap)
-
-
-def renewed_age(memory: BlockMemory) -> Array:
-    """While both secants run downhill the block is far from done, and grows young again."""
-    evidence = relu(memory.coherence + 0.5 * memory.trend - 0.45)
-    return memory.age + relu(memory.age - YOUTH) * jnp.expm1(-0.3 * evidence)
+def step_size(memory: BlockMemory) -> Array:
+    return memory.rate * decay(memory.age)
 
 
 def chord_length(age: Array) -> Array:
@@ -118,53 +96,118 @@ def chord_length(age: Array) -> Array:
 
 def extrapolation(memory: BlockMemory) -> Array:
     """γ: how many more times each step is taken, spread over the next τ."""
-    return 6 * memory.age / (memory.age + 600) * jnp.clip(1 + memory.trend, 0, 2)
+    ramp = relu(memory.age - ONSET) / (memory.age + 400)
+    return GAMMA * ramp * jnp.clip(1 + TRUST * memory.trend, 0, 2)
 
 
-def emphasis_strength(age: Array) -> Array:
-    return 0.7 * age / (age + 400)
+def sized(old: BlockMemory, reading: Reading, typical: Array) -> BlockMemory:
+    """Starts what follows from the weights: until the first gradient, or after an upgrade."""
+    size, fresh = reading.size, (old.grad_scale == 0) | (old.home == 0)
+    # A step of low rank has a norm of r times the width, so wide blocks start with less.
+    rate = jnp.maximum(0.075 * typical * jnp.minimum(size, typical), 1e-3 * size)
+    rate, unit, home = optax.tree.where(size > 0, (rate, size, size), (1e-4, 1e-3, typical))
+    first = unit, home, reading.mean
+    unit, home, past_mean = optax.tree.where(fresh, first, (old.unit, old.home, old.past_mean))
+    return old._replace(
+        rate=jnp.where(old.grad_scale == 0, rate, old.rate),
+        # Late growth may be drift along a direction that the loss ignores, and feed on itself.
+        unit=jnp.maximum(unit, jnp.where(old.age < GROWN, size, 0)),
+        home=jnp.maximum(home, jnp.where(old.age < YOUTH, size, 0)),
+        past_mean=past_mean,
+    )
 
 
-def emphasis(relative_size: Array, strength: Array) -> Array:
+def watched(old: BlockMemory, reading: Reading, multiplier: Array) -> BlockMemory:
+    """In its youth, compares how far a block's mean moves with how far the steps ask it to."""
+    real = ratio(reading.mean - old.past_mean, old.unit * jnp.maximum(multiplier, 1))
+    asked = jnp.where(old.age < YOUTH, ratio(reading.chord_mean, old.unit), 0)
+    past_mean = blend(old.past_mean, reading.mean, (1 + extrapolation(old)) / chord_length(old.age))
+    moved = old.moved + real * asked
+    return old._replace(past_mean=past_mean, moved=moved, asked=old.asked + asked**2)
+
+
+def scored(slope: Array, rms: Array, trend: Array, age: Array) -> tuple[Array, Array, Array]:
+    """z, a slope in units of its usual size; that size; and z's running mean."""
+    rms = blend_rms(rms, slope, weight_of(age, 100))
+    z = jnp.clip(ratio(slope, rms), -2, 2)
+    return z, rms, blend(trend, z, 0.05)
+
+
+def next_rate(memory: BlockMemory, z: Array) -> Array:
+    """The push offsets the chord's greed. It grows as the rate falls, so that no block freezes."""
+    push = PUSH + LEASH * jnp.log(jnp.maximum(ratio(memory.peak, memory.rate), 1))
+    return memory.rate * jnp.exp(
+        0.07
+        * (1 + memory.age / 100) ** -0.35
+        * (SECANT * z + push - BRAKE * relu(-memory.coherence - 0.4))
+    )
+
+
+def highest_rate(memory: BlockMemory, usual: Array) -> Array:
+    """A block may pass its ceiling only while it runs downhill in a nearly straight line."""
+    ceiling = CEILING * usual * jnp.maximum(memory.unit, 1)
+    speed = relu(memory.trend) * memory.slope_rms / chord_length(memory.age)
+    highest = jnp.minimum(
+        jnp.maximum(ceiling, SPRINT * speed / decay(memory.age)), CAP * memory.unit
+    )
+    gain = ratio(memory.moved, memory.asked + 1e-10)  # of any later transformation
+    return highest / jnp.clip(gain, 1, LARGEST_GAIN)
+
+
+def renewed_age(memory: BlockMemory) -> Array:
+    """While both secants run downhill the block is far from done, and grows young again."""
+    evidence = relu(memory.coherence + memory.trend / 2 - 0.45)
+    return memory.age + relu(memory.age - YOUTH) * jnp.expm1(-RENEWAL * evidence)
+
+
+def pull(memory: BlockMemory, size: Array) -> Array:
+    """A decay of what has grown beyond the first size. It fades as an estimate's error does."""
+    strength = PULL * (memory.age + 1) / (memory.age + 501) / jnp.sqrt(memory.age + 100)
+    relaxed = jnp.clip(1 - 1.5 * memory.trend, 0, 2)
+    return strength * relaxed * ratio(relu(size - memory.home), size**2)
+
+
+def learnt(old: BlockMemory, reading: Reading, usual: Array) -> tuple[BlockMemory, Array]:
+    """The memory after a gradient, which counts for at most a few usual ones, and its factor."""
+    age, most = old.age * jnp.sign(old.grad_scale), SPIKE * old.grad_scale
+    counted = jnp.where(most > 0, jnp.minimum(reading.grad_size, most), reading.grad_size)
+    scale = blend_rms(old.grad_scale, counted, weight_of(1 + age / 3))
+    per_scale = ratio(ratio(counted, scale) ** (1 - LEAN), reading.grad_size)
+    z, *long = scored(per_scale * reading.slope, old.slope_rms, old.trend, age)
+    _, *short = scored(per_scale * reading.short_slope, old.short_slope_rms, old.coherence, age)
+    new = BlockMemory(age, scale, *long, *short, *old[6:])
+    new = new._replace(peak=jnp.where(new.trend > 0, jnp.maximum(new.peak, new.rate), new.peak))
+    return new._replace(rate=jnp.minimum(next_rate(new, z), highest_rate(new, usual))), per_scale
+
+
+def advance(old: BlockMemory, reading: Reading, traits: Any, knobs: Knobs) -> tuple[Any, Pace]:
+    """Without a gradient a block only ages, and under a multiplier of 0 not even that."""
+    typical, is_matrix, is_narrow = traits
+    old = sized(old, reading, typical)
+    # A head sums the steps of many small weights. An input layer is as narrow, with large ones.
+    narrow = jnp.minimum(NARROW_SHARE * jnp.maximum(old.home, typical), 1)
+    share = jnp.where(is_narrow, narrow, jnp.where(is_matrix, 1, VECTOR_SHARE))
+    new, per_scale = learnt(watched(old, reading, knobs.multiplier), reading, share * typical)
+    kept = (renewed_age(new) + 1) / (new.age + 1)  # or an old chord would be retaken too quickly
+    active = (reading.grad_size != 0) & (knobs.multiplier != 0)
+    busy = new._replace(age=renewed_age(new)), per_scale, kept
+    new, per_scale, kept = optax.tree.where(active, busy, (old, 0.0, 1.0))
+    new = new._replace(rate=jnp.minimum(new.rate, knobs.max_step / decay(new.age)))
+    per_size, pulled = ratio(jnp.ones_like(kept), reading.size), is_matrix * pull(new, reading.size)
+    pace = Pace(per_scale, new.age, step_size(new), extrapolation(new), kept, per_size, pulled)
+    return new._replace(age=new.age + jnp.sign(knobs.multiplier)), pace
+
+
+def emphasis(relative_size: Array, age: Array) -> Array:
     """A factor for each element, near 1 on average, that lets large weights move further."""
-    return 1 + strength * (jnp.minimum(relative_size, EMPHASIS_LIMIT) - 0.8)
+    return 1 + EMPHASIS * age / (age + 400) * (jnp.minimum(relative_size, 4) - 0.8)
 
 
-def started(memory: BlockMemory, size: Array, typical: Array) -> BlockMemory:
-    """The memory of a block that has had no gradient. Weights may be loaded until then."""
-    step_size = first_step_size(size, typical) * decay(memory.age)
-    return memory._replace(step_size=step_size, unit=jnp.where(size > 0, size, 10 * STEP_FROM_ZERO))
-
-
-def idle(memory: BlockMemory) -> BlockMemory:
-    """Without a gradient the step size still decays, as weight decay goes by it."""
-    fade = decay(memory.age + 1) / decay(memory.age)
-    return memory._replace(age=memory.age + 1, step_size=fade * memory.step_size)
-
-
-def advance(
-    old: BlockMemory, reading: Reading, seen: Array, typical: Array, gain: Array, lag: Array
-) -> BlockMemory:
-    """The memory after a gradient, but no older. The short secant has been `seen` so many times."""
-    grad_scale = blend_rms(old.grad_scale, reading.grad_size, growing_weight(old.age, 3))
-
-    def scored(slope: Array, rms: Array, samples: Array) -> tuple[Array, Array]:
-        slope = ratio(slope, divisor(grad_scale, reading.grad_size))
-        rms = blend_rms(rms, slope, 1 / jnp.clip(samples, 1, 100))
-        return score(slope, rms), rms
-
-    z, slope_rms = scored(reading.slope, old.slope_rms, old.age)
-    short_z, short_rms = scored(
-        reading.short_slope, old.short_slope_rms, jnp.minimum(old.age, seen)
-    )
-    trend, coherence = blend(old.trend, z, 0.05), blend(old.coherence, short_z, 0.05)
-    new = old._replace(
-        grad_scale=grad_scale,
-        slope_rms=slope_rms,
-        trend=trend,
-        peak=next_peak(old, trend, coherence),
-        short_slope_rms=short_rms,
-        coherence=coherence,
-        unit=earned_unit(old, reading.size, typical, coherence),
-    )
-    return new._replace(step_size=next_step_size(new, z, bounds(new, typical, gain, lag)))
+def step(grad: Array, u: Array, theta: Array, chord: Array, pace: Pace, knobs: Knobs) -> Any:
+    """Δ and the next chord. An element without a gradient is neither pulled nor carried on."""
+    tau, live = chord_length(pace.age), (grad != 0).astype(u.dtype)
+    descent = jnp.sign(pace.per_scale) * emphasis(jnp.abs(theta) * pace.per_size, pace.age) * u
+    own = -pace.step_size * (descent + (knobs.weight_decay + live * pace.pull) * theta)
+    chord = pace.kept * (1 - 1 / tau) * chord + own
+    delta = knobs.multiplier * (own + live * (pace.gamma / tau) * chord)
+    return jnp.clip(delta, -knobs.max_step, knobs.max_step), chord

@@ -1,7 +1,6 @@
 """The secant step size as an Optax transformation, around any direction."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -11,25 +10,23 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from optax_adasecant._src.blocks import checks
-from optax_adasecant._src.blocks.batches import Batches
-from optax_adasecant._src.blocks.layout import Blocks, StackedAxes, flags
-from optax_adasecant._src.blocks.meshes import require_whole
+from optax_adasecant._src.blocks.layout import PerLeaf, per_leaf
+from optax_adasecant._src.blocks.meshes import partitioned_freely, require_whole
 from optax_adasecant._src.blocks.rounding import without_lost_steps
+from optax_adasecant._src.blocks.stacks import Blocks, pooled, portions
 from optax_adasecant._src.blocks.trainable import on_trainable_leaves
 from optax_adasecant._src.directions.interface import Direction, Inputs
-from optax_adasecant._src.step_size import late_rows, passes
-from optax_adasecant._src.step_size.rule import BlockMemory
-from optax_adasecant._src.step_size.watch import Watch
+from optax_adasecant._src.step_size import late_rows, rule
+from optax_adasecant._src.step_size.rule import BlockMemory, Knobs
 
 
 class SecantStepState(NamedTuple):
     """State of `matrix_adasecant`, `block_adasecant` and `secant_step`."""
 
     count: Array  # pyright: ignore[reportIncompatibleMethodOverride]
-    anchor: optax.Params  # the far end of the chord: an average of past parameters
+    chord: optax.Updates  # the sum of the recent steps
     blocks: BlockMemory  # each field is a vector, with an entry for each block
     inner_state: optax.OptState  # the direction's
-    watch: Watch  # likewise vectors: how each block has really moved
     births: Array  # for each row of each table, the update at which it first had a gradient
 
 
@@ -37,63 +34,67 @@ def follow_chords(
     direction: Direction,
     learning_rate: optax.ScalarOrSchedule,
     weight_decay: optax.ScalarOrSchedule | None,
-    weight_decay_mask: Any | Callable[[optax.Params], Any],
+    decay_mask: PerLeaf,
     max_step: ArrayLike | None,
-    stacked_axes: StackedAxes,
-    row_axes: Any = None,
+    stacked_axes: PerLeaf,
+    row_axes: PerLeaf = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Descends along `direction`, by a step size that each block finds for itself."""
-    checks.check_rate_and_decay(learning_rate, weight_decay)
+    checks.check_rate_and_decay(learning_rate, weight_decay, decay_mask)
     checks.check_range("max_step", max_step, above_low=True)
     checks.warn_if_a_rate(learning_rate)
 
     def init(params: optax.Params) -> SecantStepState:
-        batches = Batches.of(Blocks.of(params, stacked_axes, row_axes), params)
-        return SecantStepState(
-            count=jnp.zeros([], jnp.int32),
-            anchor=jax.tree.map(jnp.copy, params),
-            blocks=BlockMemory(*(batches.zeros() for _ in BlockMemory._fields)),
-            inner_state=direction.init(batches, params),
-            watch=Watch(*(batches.zeros() for _ in Watch._fields)),
-            births=late_rows.unseen(batches),
+        blocks = Blocks.of(params, stacked_axes, row_axes)
+        memory = BlockMemory(*(blocks.zeros() for _ in BlockMemory._fields))
+        births = pooled(
+            [jnp.full(x, late_rows.UNSEEN) for x in late_rows.shapes(blocks)], jnp.int32
         )
+        count, chord = jnp.zeros([], jnp.int32), optax.tree.zeros_like(params)
+        return SecantStepState(count, chord, memory, direction.init(blocks, params), births)
 
-    def update(
-        updates: optax.Updates, state: Any, params: optax.Params | None = None, **extra_args: Any
-    ) -> tuple[optax.Updates, SecantStepState]:
-        blocks = Blocks.of(state.anchor, stacked_axes, row_axes)
-        count = jnp.asarray(optax.safe_increment(state.count))
+    def update(grads: Any, state: Any, params: Any = None, **extra_args: Any) -> tuple[Any, Any]:
+        blocks = Blocks.of(state.chord, stacked_axes, row_axes)
         if not blocks.count:
-            return updates, state._replace(count=count)
-        params = checks.require_params(params, "The secant step size")
-        require_whole(params)
-        updates, thetas = blocks.leaves(updates), blocks.leaves(params)
-        batches = Batches.of(blocks, params)
-        grads, thetas, anchors = map(batches.join, (updates, thetas, state.anchor))
-        at_count = functools.partial(_at, count=state.count, dtype=blocks.dtype)
-        multiplier, limit = at_count(learning_rate), at_count(max_step)
+            return grads, state._replace(count=optax.safe_increment(state.count))
+        require_whole(checks.require_params(params, "The secant step size"))
 
-        last = batches.join(direction.recall(state.inner_state))
-        kept = passes.Kept(state.count, state.blocks, state.watch, state.births)
-        plan, kept = passes.measure(batches, kept, grads, thetas, anchors, last, multiplier, limit)
-        grads, anchors = passes.prepare(batches, plan, grads, thetas, anchors)
-        inputs = Inputs(grads, last, plan.age, params, extra_args)
-        directions, inner_state = direction.update(batches, state.inner_state, inputs)
+        def now(knob: Any, otherwise: float) -> Array:
+            value: Any = knob(state.count) if callable(knob) else knob
+            return jnp.asarray(otherwise if value is None else value, blocks.dtype)
 
-        decay = None
-        if weight_decay is not None:
-            mask = True if weight_decay_mask is None else weight_decay_mask
-            decayed = batches.spread(flags(mask, params, "weight_decay_mask"))
-            decay = jnp.where(decayed, multiplier * at_count(weight_decay), 0)
-        steps, watch = passes.step(batches, plan, kept, directions, thetas, anchors, decay, limit)
-        steps, anchor = (batches.split(x, state.anchor) for x in (steps, anchors))
-        return steps, SecantStepState(count, anchor, kept.memory, inner_state, watch, kept.births)
+        mask = per_leaf(True if decay_mask is None else decay_mask, params, "weight_decay_mask")
+        decay = jnp.where(blocks.spread(mask), now(weight_decay, 0), 0)
+        knobs = Knobs(now(learning_rate, 1), decay, now(max_step, jnp.inf))
+        advance = functools.partial(_advance, blocks, direction, extra_args)
+        return partitioned_freely(advance, grads, state, params, knobs, like=(params, state))
 
-    return without_lost_steps(
-        on_trainable_leaves(optax.GradientTransformationExtraArgs(init, update))
+    plain = optax.GradientTransformationExtraArgs(init, update)
+    return without_lost_steps(on_trainable_leaves(plain))
+
+
+def _advance(
+    blocks: Blocks,
+    direction: Direction,
+    extra_args: Any,
+    grads: Any,
+    old: Any,
+    params: Any,
+    knobs: Knobs,
+) -> tuple[optax.Updates, SecantStepState]:
+    trees = grads, params, old.chord, direction.recall(old.inner_state)
+    grads, thetas, chords, last = map(blocks.join, trees)
+    reading = blocks.map(rule.read, grads, thetas, chords, last)
+    memory, pace = jax.jit(rule.advance)(
+        old.blocks, reading, tuple(blocks.each(rule.traits).T), knobs
     )
 
-
-def _at(schedule: Any, count: Array, dtype: Any) -> Any:
-    value: Any = schedule(count) if callable(schedule) else schedule
-    return None if value is None else jnp.asarray(value, dtype)
+    grads = blocks.map(jnp.multiply, grads, pace.per_scale)
+    inputs = Inputs(grads, last, pace.age, params)
+    u, inner_state = direction.update(blocks, old.inner_state, inputs, **extra_args)
+    births = portions(old.births, late_rows.shapes(blocks))
+    size = jnp.asarray(direction.size, blocks.dtype)
+    u, births = blocks.map(late_rows.hastened, grads, u, births, old.count, pace.age, size)
+    steps, chord = map(blocks.split, blocks.map(rule.step, grads, u, thetas, chords, pace, knobs))
+    count = jnp.asarray(optax.safe_increment(old.count))
+    return steps, SecantStepState(count, chord, memory, inner_state, pooled(births, jnp.int32))

@@ -1,7 +1,7 @@
-"""Runs the equations over every batch of a tree."""
+"""Runs the equations over a tree, and keeps all blocks' sides in three vectors."""
 
-import dataclasses
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,99 +10,101 @@ import optax
 from jax import Array
 from jax.lax import stop_gradient
 
-from optax_adasecant._src.blocks.batches import Batches, pooled
-from optax_adasecant._src.blocks.layout import Layout
-from optax_adasecant._src.blocks.matrices import from_matrices, to_matrices
-from optax_adasecant._src.blocks.meshes import mesh_of, partitioned_freely
-from optax_adasecant._src.blocks.ordering import when
-from optax_adasecant._src.directions.interface import Formula, Inputs, ready
-from optax_adasecant._src.directions.matrix import pools, rule
+from optax_adasecant._src.blocks.meshes import mesh_of, shared_out
+from optax_adasecant._src.blocks.stacks import Blocks, Stack, pooled, portions
+from optax_adasecant._src.directions.interface import Direction, Inputs
+from optax_adasecant._src.directions.matrix import bases, rule
 from optax_adasecant._src.directions.matrix.rule import Side
 
 
 class MatrixState(NamedTuple):
     steps: Array  # not `count`, so that `optax.tree.get(state, "count")` finds only one
     next_refresh: Array
-    mean: optax.Updates  # M, the last direction
-    sides: Side  # each field is one vector for all blocks' rows and columns
-    concentration: Array  # for each block, how far its gradients are from full rank
+    mean: optax.Updates  # m
+    sides: Side  # each field is a vector: every stack's rows, then every stack's columns
+    concentration: Array  # k, of each block
 
 
-@dataclasses.dataclass(frozen=True)
-class Matrix:
-    """A `Direction` that undoes the correlations among a layer's inputs, and among its outputs."""
+class Matrix(Direction):
+    def init(self, blocks: Blocks, params: Any) -> MatrixState:
+        counts = jnp.zeros([], jnp.int32), jnp.zeros([], jnp.int32)
+        mean = optax.tree.zeros_like(params)
+        return MatrixState(*counts, mean, _fresh(blocks), blocks.zeros() + 1)
 
-    def init(self, batches: Batches, params: Any) -> MatrixState:
-        return MatrixState(
-            steps=jnp.zeros([], jnp.int32),
-            next_refresh=jnp.zeros([], jnp.int32),
-            mean=optax.tree.zeros_like(params),
-            sides=pools.fresh(batches),
-            concentration=batches.zeros() + 1,
-        )
-
-    def update(
-        self, batches: Batches, state: MatrixState, inputs: Inputs
-    ) -> tuple[list[Formula], MatrixState]:
-        joined = state._replace(mean=inputs.recalled)
-        new = _update(batches, mesh_of(inputs.params), joined, inputs.grads, inputs.ages)
-        return list(map(ready, new.mean)), new._replace(mean=batches.split(new.mean, state.mean))
-
-    def recall(self, state: MatrixState) -> Any:
-        return state.mean
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _update(batches: Batches, mesh: Any, old: Any, grads: list[Array], ages: Array) -> Any:
-    ages, advance = stop_gradient(ages), functools.partial(_advance_all, batches)
-    means, (sides, found) = partitioned_freely(advance, grads, old, ages)
-    due = old.steps >= old.next_refresh
-    # `eigh` has no derivative at repeated eigenvalues, so Q is a constant to `jax.grad`.
-    refresh = functools.partial(pools.refreshed, batches, mesh, old.steps)
-    turned = when(due, refresh, stop_gradient(sides))
-    return MatrixState(
-        steps=jnp.asarray(optax.safe_increment(old.steps)),
-        next_refresh=jnp.where(due, old.steps + rule.wait(old.steps), old.next_refresh),
-        mean=means,
-        sides=turned._replace(
-            mean_sq=jnp.where(due, turned.mean_sq, sides.mean_sq),
-            mean_size=jnp.where(due, turned.mean_size, sides.mean_size),
-        ),
-        concentration=rule.next_concentration(old.concentration, found, ages),
-    )
-
-
-def _advance_all(batches: Batches, grads: list[Array], old: Any, ages: Array) -> Any:
-    """The means, and then the pools and each block's concentration."""
-    gap = rule.gap(old.steps)
-    numbers = batches.deal(ages, rule.caution(old.concentration, ages))
-    results = batches.map(_advance, grads, old.mean, *pools.by_batch(batches, old.sides), numbers)
-    means, rotated, rows, columns, found = zip(*results, strict=True)
-    mean_sq, mean_size = (
-        pooled([side[i] for side in rows + columns], batches.dtype) for i in (0, 1)
-    )
-    sides = old.sides._replace(mean_sq=mean_sq, mean_size=mean_size)
-
-    def sample(covariance: Array) -> Array:
-        now = pools.by_batch(batches, stop_gradient(sides._replace(covariance=covariance)))
-        weights = batches.deal(rule.sample_weight(ages, gap))
-        left, right = zip(*batches.map(_sample, stop_gradient(rotated), *now, weights), strict=True)
-        return pooled(left + right, batches.dtype)
-
-    covariance = when(old.steps % gap == 0, sample, stop_gradient(sides.covariance))
-    return list(means), (sides._replace(covariance=covariance), batches.pack(found))
-
-
-@functools.partial(jax.jit, static_argnums=0)  # traced once for each shape
-def _advance(
-    layout: Layout, grad: Array, mean: Array, rows: Side, columns: Side, numbers: list[Array]
-) -> Any:
-    matrices = to_matrices(layout, grad), to_matrices(layout, mean)
-    age, scale = (x.reshape(layout.stack_shape) for x in numbers)
-    mean, *rest = rule.advance(*matrices, rows, columns, age, scale)
-    return from_matrices(layout, mean), *rest
+    def update(self, blocks: Blocks, state: Any, inputs: Inputs, **_: Any) -> Any:
+        return _update(blocks, state, inputs)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _sample(layout: Layout, w: Array, rows: Side, columns: Side, weight: list[Array]) -> Any:
-    return rule.sampled(w, rows, columns, weight[0].reshape(layout.stack_shape))
+def _update(blocks: Blocks, old: MatrixState, inputs: Inputs) -> tuple[list[Array], MatrixState]:
+    grads, last, age = blocks.matrices(inputs.grads), blocks.matrices(inputs.last), inputs.age
+    gap, due = rule.gap(old.steps), old.steps >= old.next_refresh
+    seen = jnp.minimum(age, old.steps.astype(age.dtype))  # less only if an upgrade restarted them
+    arguments = grads, last, _by_stack(blocks, old.sides), old.concentration, age, seen
+    means, (rows, columns), concentration, w = blocks.map(rule.advance, *arguments)
+    mean_sq = pooled(rows.mean_sq + columns.mean_sq, blocks.dtype)
+
+    def sample(covariance: Array) -> Array:
+        sides = _by_stack(blocks, Side(mean_sq, old.sides.basis, covariance))
+        left, right = blocks.map(rule.sampled, *stop_gradient((w, sides, seen, gap)))
+        return pooled(left + right, blocks.dtype)
+
+    covariance = _when(old.steps % gap == 0, sample, old.sides.covariance)
+    refresh = functools.partial(_refreshed, blocks, mesh_of(inputs.params), old.steps)
+    turned = _when(due, refresh, Side(mean_sq, old.sides.basis, covariance))
+    sides = turned._replace(mean_sq=jnp.where(due, turned.mean_sq, mean_sq))
+    next_refresh = jnp.where(due, old.steps + rule.wait(old.steps), old.next_refresh)
+    steps = jnp.asarray(optax.safe_increment(old.steps))
+    means = [m.reshape(like.shape) for m, like in zip(means, inputs.last, strict=True)]
+    return means, MatrixState(steps, next_refresh, blocks.split(means), sides, concentration)
+
+
+def _when(due: Array, function: Callable[[Any], Any], value: Any) -> Any:
+    """Unlike a `cond`, this is also skipped under `vmap`. To `jax.grad` it is a constant."""
+    once = lambda carry: (jnp.zeros_like(due), function(carry[1]))  # noqa: E731
+    return jax.lax.while_loop(lambda carry: carry[0], once, (due, stop_gradient(value)))[1]
+
+
+def _refreshed(blocks: Blocks, mesh: Any, steps: Array, pools: Side) -> Side:
+    """Pieces of one size are decomposed together."""
+    shapes = _shapes(blocks)
+    sides = _portions(pools, shapes)
+    for size in {x.basis[-1] for x in shapes if all(x.basis)}:
+        picked = [i for i, x in enumerate(shapes) if all(x.basis) and x.basis[-1] == size]
+        v, *squares = _pooled(blocks, [sides[i] for i in picked])
+        pieces = Side(v[:-1].reshape(-1, size), *(x[:-1].reshape(-1, size, size) for x in squares))
+        new = shared_out(jax.vmap(rule.refreshed, (0, None)), mesh, pieces, steps)
+        new = _portions(Side(*map(jnp.ravel, new)), [shapes[i] for i in picked])
+        sides = [new[picked.index(i)] if i in picked else side for i, side in enumerate(sides)]
+    return _pooled(blocks, sides)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _fresh(blocks: Blocks) -> Side:
+    sides = [Side(*map(jnp.zeros, shapes)) for shapes in _shapes(blocks)]
+    eyes = (jnp.broadcast_to(jnp.eye(x.basis.shape[-1]), x.basis.shape) for x in sides)
+    return _pooled(blocks, [x._replace(basis=eye) for x, eye in zip(sides, eyes, strict=True)])
+
+
+def _by_stack(blocks: Blocks, pools: Side) -> tuple[list[Side], list[Side]]:
+    sides = _portions(pools, _shapes(blocks))
+    return sides[: len(blocks.stacks)], sides[len(blocks.stacks) :]
+
+
+def _pooled(blocks: Blocks, sides: Sequence[Side]) -> Side:
+    return Side(*(pooled(field, blocks.dtype) for field in zip(*sides, strict=True)))
+
+
+def _portions(pools: Side, shapes: Sequence[Any]) -> list[Side]:
+    return list(map(Side, *map(portions, pools, zip(*shapes, strict=True))))
+
+
+def _shapes(blocks: Blocks) -> list[Any]:
+    """Sides that hold their arrays' shapes."""
+
+    def shapes(stack: Stack, axis: int) -> Any:
+        pieces, size = bases.cut(stack.layout, axis)
+        lines = max(stack.layout.matrix_shape[axis], pieces * size)
+        return Side._make([(*stack.axis, lines), *2 * [(*stack.axis, pieces, size, size)]])
+
+    return [shapes(stack, axis) for axis in (0, 1) for stack in blocks.stacks]

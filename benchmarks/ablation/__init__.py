@@ -1,0 +1,1 @@
+"""What each mechanism of our rule earns."""
