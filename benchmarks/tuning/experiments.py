@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from benchmarks.results import Results, rounded
-from optax_adasecant.tuning import SelfTuningSVC, SelfTuningSVR
+from optax_adasecant.tuning import PenalizedSVC, PenalizedSVR, SelfTuningSVC, SelfTuningSVR
 
 from . import peers
 from .datasets import DATASETS, Dataset, Task, read_wisconsin
@@ -55,7 +55,7 @@ def compare(method: Callable[..., Any], dataset: Dataset, seed: int, file: Path)
 def wisconsin(class_weight: Any, seed: int, file: Path) -> Record:
     """The paper's experiment."""
     cv = StratifiedKFold(10, shuffle=True, random_state=seed)
-    model = SelfTuningSVC(complexity_weight=1, cv=cv, class_weight=class_weight, random_state=seed)
+    model = PenalizedSVC(cv=cv, class_weight=class_weight, random_state=seed)
     model.fit(*read_wisconsin(file))
     return {"accuracy": rounded(model.cv_accuracy_), "n_support": len(model.support_)}
 
@@ -63,8 +63,8 @@ def wisconsin(class_weight: Any, seed: int, file: Path) -> Record:
 def minimize(search: Any, dataset: Dataset, seed: int, file: Path) -> Record:
     """One search of the published cost. The seed changes the folds and the walk, not the rows."""
     task = dataset.task(file, seed=0)
-    kind = SelfTuningSVR if task.is_regression else SelfTuningSVC
-    model = kind(complexity_weight=1, search=search, budget=200, random_state=seed)
+    kind = PenalizedSVR if task.is_regression else PenalizedSVC
+    model = kind(search=search, budget=200, random_state=seed)
     result = model.fit(task.X_train, task.y_train).search_result_
     points = {
         name: [rounded(value) for value in np.log(list(point.params.values()))]

@@ -16,14 +16,16 @@ from ._result import Evaluation, SearchResult
 from ._search import Recorder, SearchError, SearchOptions, run_search
 from ._space import SearchSpace
 from ._spiral import make_spiral
-from ._svc import SelfTuningSVC
-from ._svr import SelfTuningSVR
+from ._svc import PenalizedSVC, SelfTuningSVC
+from ._svr import PenalizedSVR, SelfTuningSVR
 
 __all__ = [
     "Choice",
     "Evaluation",
     "Integer",
     "Linear",
+    "PenalizedSVC",
+    "PenalizedSVR",
     "Recorder",
     "SearchError",
     "SearchOptions",

@@ -1,35 +1,32 @@
-"""The self-tuning support vector classifier."""
+"""The self-tuning support vector classifiers."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.svm import SVC
 from sklearn.utils.multiclass import check_classification_targets
 
 from ._checks import check_choice, check_count, check_positive
 from ._folds import Rows, balanced_subsets
-from ._losses import brier_losses, pairwise_outcomes
+from ._penalized import PenalizedSVM
 from ._result import Evaluation, SearchResult
-from ._scaling import ScalingMethod
-from ._space import Params, Ranges
-from ._svm import Outputs, SelfTuningSVM
-from ._tuner import Tuner
-from ._validation import Measures, Validation
+from ._svm import SelfTuningSVM
+from ._tasks import Classification
+from ._upgrade import upgraded
+from ._validation import Setup, Validation
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
     """A support vector classifier that finds C and γ when it is fitted.
 
-    By default it makes a short search for the most accurate model, takes fewer support vectors only
-    where cross-validation cannot tell the difference, and fits all rows there.
-
-    `complexity_weight=1` gives Boardman and Trappenberg's method, which trades accuracy for
-    sparsity: it anneals the cost E + λ·(support vectors / rows)^Γ over 440 points, where E is the
-    cross-validated error rate (see `penalized_cost`), and fits at their centre of mass.
+    It makes a short search for the most accurate model, takes fewer support vectors only where
+    cross-validation cannot tell the difference, and fits all rows there. `PenalizedSVC` trades
+    accuracy for sparsity instead.
 
     Args:
         kernel: "rbf" or "linear".
@@ -41,16 +38,13 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
         search: "auto", "anneal", "grid", "coarse_to_fine", "random", or a function called like
             `anneal`.
         ranges: A range, as for `anneal`, in place of any searched parameter's default.
-        complexity_weight: λ. Setting it or Γ selects the published method, where λ defaults to 1;
-            0 gives ordinary cross-validation.
-        complexity_exponent: Γ, which defaults to 0.5 in the published method.
         select: Whether to fit at the search's "centre" or its "best" point. "auto" takes the
-            sparsest of the equally good points, or in the published method the centre.
+            sparsest of the equally good points.
         tuning_size: Search on this many rows (an int) or this share of them (a float).
             Without it or a `budget`, the default search starts on a part of large data and grows.
         redraw_folds: Whether to shuffle the folds again for each evaluation.
         scaling: Features to [−1, 1] ("minmax"), to unit variance ("standard") or as given (None).
-            "auto" is "standard", or in the published method "minmax".
+            "auto" is "standard".
         max_iter: The solver's iteration cap; a point that reaches it fails. By default 50 per row
             and at least 10,000, and 100 times that for the final fit.
         class_weight: "balanced" multiplies each class's C by the other class's share (normalized
@@ -86,50 +80,12 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
         ['C', 'gamma']
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: Literal["rbf", "linear"] = "rbf",
-        cv: Any = 5,
-        budget: int | None = None,
-        time_budget: float | None = None,
-        search: str | Callable[..., SearchResult] = "auto",
-        ranges: Ranges | None = None,
-        complexity_weight: float | None = None,
-        complexity_exponent: float | None = None,
-        select: Literal["auto", "centre", "best"] = "auto",
-        tuning_size: int | float | None = None,
-        redraw_folds: bool = False,
-        scaling: Literal["auto"] | ScalingMethod = "auto",
-        max_iter: int | None = None,
-        class_weight: Literal["balanced", "search"] | Mapping[Any, float] | None = None,
-        balanced_subsets: bool = False,
-        max_subsets: int = 100,
-        n_jobs: int | None = None,
-        progress: bool = False,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        super().__init__(
-            kernel=kernel,
-            cv=cv,
-            budget=budget,
-            time_budget=time_budget,
-            search=search,
-            ranges=ranges,
-            complexity_weight=complexity_weight,
-            complexity_exponent=complexity_exponent,
-            select=select,
-            tuning_size=tuning_size,
-            redraw_folds=redraw_folds,
-            scaling=scaling,
-            max_iter=max_iter,
-            n_jobs=n_jobs,
-            progress=progress,
-            random_state=random_state,
-        )
-        self.class_weight = class_weight
-        self.balanced_subsets = balanced_subsets
-        self.max_subsets = max_subsets
+    class_weight: Literal["balanced", "search"] | Mapping[Any, float] | None = None
+    balanced_subsets: bool = False
+    max_subsets: int = 100
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded(self, state, SelfTuningSVC, PenalizedSVC))
 
     @property
     def cv_accuracy_(self) -> float:
@@ -178,66 +134,22 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
             warnings.warn(f"{problem}; the search will ignore them.", stacklevel=4)
         return np.searchsorted(self.classes_, y)
 
-    def _error_costs(self) -> np.ndarray:
-        """What an error on each class costs: 1 unless `class_weight` is a mapping that says."""
-        costs = self.class_weight if isinstance(self.class_weight, Mapping) else {}
-        return np.array([costs.get(label, 1.0) for label in self.classes_.tolist()])
+    def _task(self) -> Classification:
+        given = self.class_weight
+        weighting, prices = ("priced", given) if isinstance(given, Mapping) else (given, {})
+        costs = np.array([prices.get(label, 1.0) for label in self.classes_.tolist()])
+        return Classification(weighting, costs, self.balanced_subsets)
 
-    def _class_weights(self, rows: Rows, params: Params) -> np.ndarray:
-        """The factor on each class's C."""
-        if self.class_weight == "search":
-            return np.array([1, params["weight_ratio"]]) / (1 + params["weight_ratio"])
-        inverse = _inverse_totals(rows.y, rows.weights)
-        if self.class_weight == "balanced":
-            return inverse / inverse.sum()
-        if self.balanced_subsets:
-            # All rows together then weigh what a balanced subset did when C was chosen.
-            inverse = _inverse_totals(rows.y, np.ones(len(rows)))
-            return self._error_costs()[: len(inverse)] * inverse / inverse.max()
-        return self._error_costs()
-
-    def _fit_svm(
-        self, inputs: np.ndarray, rows: Rows, params: Params, kernel: str, max_iter: int
-    ) -> tuple[SVC, None]:
-        kernel_params = {name: value for name, value in params.items() if name != "weight_ratio"}
-        # The seed is never used, but without one SVC draws from NumPy's global generator.
-        svm = SVC(kernel=kernel, max_iter=max_iter, random_state=0, **kernel_params)
-        weights = rows.weights * self._class_weights(rows, params)[rows.y]
-        return svm.fit(inputs, rows.y, weights), None
-
-    def _outputs(self, svm: SVC, target: None, inputs: np.ndarray, y: np.ndarray) -> Outputs:
-        svm.decision_function_shape = "ovo"
-        return pairwise_outcomes(svm.decision_function(inputs), svm.classes_, y)
-
-    def _constant_outputs(self, constant: Any, y: np.ndarray) -> Outputs:
-        return np.full(len(y), constant), np.where(y == constant, 1.0, -1.0)
-
-    def _losses(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Outputs:
-        weights = weights * self._error_costs()[y]
-        return brier_losses(scores, weights), weights
-
-    def _measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Measures:
-        wrong = predictions != y
-        costs = self._error_costs()
-        # Unless the user has priced the errors, missing a rare class altogether shows no skill.
-        priced = isinstance(self.class_weight, Mapping)
-        importance = costs if priced else _inverse_totals(y, weights)
-        return {
-            "error": float(np.average(wrong, weights=weights * costs[y])),
-            "skill": _skill(y, wrong, weights * importance[y]),
-            "accuracy": float(np.average(~wrong, weights=weights)),
-        }
-
-    def _tune(self, rows: Rows, tuner: Tuner) -> Evaluation:
+    def _tune(self, setup: Setup, rows: Rows) -> Evaluation:
         if not self.balanced_subsets:
-            return super()._tune(rows, tuner)
+            return super()._tune(setup, rows)
 
-        subsets = balanced_subsets(rows.y, self.max_subsets, tuner.rng)
+        subsets = balanced_subsets(rows.y, self.max_subsets, setup.rng)
         time_budget = self.time_budget and self.time_budget / len(subsets)
         searched: list[tuple[Validation, SearchResult]] = []
         try:
             for subset in subsets:
-                searched.append(tuner.search(rows.take(subset), time_budget))
+                searched.append(self._search(setup, rows.take(subset), time_budget))
                 if searched[-1][1].stop_reason == "interrupted":
                     break
         except KeyboardInterrupt:
@@ -260,14 +172,17 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
         return Evaluation(params, means.pop("cost"), means)
 
 
-def _inverse_totals(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """1 / (total weight) of each class; 0 for one that is absent."""
-    totals = np.bincount(y, weights)
-    return np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+@dataclass(kw_only=True, eq=False, repr=False)
+class PenalizedSVC(PenalizedSVM, SelfTuningSVC):
+    """Boardman and Trappenberg's classifier, which trades accuracy for few support vectors.
 
+    It anneals the cost E + λ·(support vectors / rows)^Γ over 440 points, where E is the
+    cross-validated error rate (see `penalized_cost`), and fits at their centre of mass.
 
-def _skill(y: np.ndarray, wrong: np.ndarray, weights: np.ndarray) -> float:
-    """The share of the best constant predictor's weighted error that a model removes."""
-    totals = np.sort(np.bincount(y, weights))
-    constant_error = totals[:-1].sum()
-    return float(1 - weights[wrong].sum() / constant_error) if constant_error else 0.0
+    It has the parameters and attributes of `SelfTuningSVC`. Here "auto" means "anneal" for
+    `search`, "centre" for `select` and "minmax" for `scaling`.
+
+    Args:
+        complexity_weight: λ; 0 gives ordinary cross-validation.
+        complexity_exponent: Γ.
+    """

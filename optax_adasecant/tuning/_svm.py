@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from joblib import effective_n_jobs
@@ -18,30 +18,34 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from ._annealing import anneal
+from ._baselines import coarse_to_fine_search, grid_search, random_search
 from ._checks import check_choice, check_count, check_positive, naming
 from ._folds import Rows, as_splitter, draw_subset, strata
 from ._inputs import check_no_missing_labels, checked_groups, checked_weights
 from ._losses import is_complete, sparsest
-from ._ranges import Choice
+from ._ranges import Choice, Range
 from ._result import Evaluation, SearchResult
 from ._scaling import Scaling, ScalingMethod
 from ._space import Params, Ranges, SearchSpace
-from ._tuner import SEARCHES, Tuner
-from ._validation import Measures
+from ._stages import descend_in_stages
+from ._tasks import Task
+from ._validation import LossValidation, Setup, Validation
 
-Outputs = tuple[np.ndarray, np.ndarray]
-
+SEARCHES = {
+    "auto": anneal,  # where the descent does not apply
+    "anneal": anneal,
+    "grid": grid_search,
+    "coarse_to_fine": coarse_to_fine_search,
+    "random": random_search,
+}
+PUBLISHED_BUDGET = 440
 DEFAULT_RANGES = {
     "C": (math.exp(-5.5), math.exp(15.5)),
     "gamma": (math.exp(-15.5), math.exp(5.5)),
     "epsilon": (math.exp(-8), math.exp(1)),
     "weight_ratio": (math.exp(-3), math.exp(3)),
 }
-
-
-def iteration_cap(n_rows: int) -> int:
-    """Most fits take a few iterations per row, but at a large C the solver can stall."""
-    return max(10_000, 50 * n_rows)
 
 
 @dataclass(frozen=True)
@@ -57,45 +61,26 @@ class Model:
         return predictions if self.target is None else self.target.inverse_transform(predictions)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SelfTuningSVM(BaseEstimator, ABC):
     """The base of `SelfTuningSVC`, which documents the parameters, and `SelfTuningSVR`."""
 
-    def __init__(
-        self,
-        *,
-        kernel: Literal["rbf", "linear"] = "rbf",
-        cv: Any = 5,
-        budget: int | None = None,
-        time_budget: float | None = None,
-        search: str | Callable[..., SearchResult] = "auto",
-        ranges: Ranges | None = None,
-        complexity_weight: float | None = None,
-        complexity_exponent: float | None = None,
-        select: Literal["auto", "centre", "best"] = "auto",
-        tuning_size: int | float | None = None,
-        redraw_folds: bool = False,
-        scaling: Literal["auto"] | ScalingMethod = "auto",
-        max_iter: int | None = None,
-        n_jobs: int | None = None,
-        progress: bool = False,
-        random_state: int | np.random.RandomState | None = None,
-    ) -> None:
-        self.kernel = kernel
-        self.cv = cv
-        self.budget = budget
-        self.time_budget = time_budget
-        self.search = search
-        self.ranges = ranges
-        self.complexity_weight = complexity_weight
-        self.complexity_exponent = complexity_exponent
-        self.select = select
-        self.tuning_size = tuning_size
-        self.redraw_folds = redraw_folds
-        self.scaling: Literal["auto"] | ScalingMethod = scaling
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.progress = progress
-        self.random_state = random_state
+    kernel: Literal["rbf", "linear"] = "rbf"
+    cv: Any = 5
+    budget: int | None = None
+    time_budget: float | None = None
+    search: str | Callable[..., SearchResult] = "auto"
+    ranges: Ranges | None = None
+    select: Literal["auto", "centre", "best"] = "auto"
+    tuning_size: int | float | None = None
+    redraw_folds: bool = False
+    scaling: Literal["auto"] | ScalingMethod = "auto"
+    max_iter: int | None = None
+    n_jobs: int | None = None
+    progress: bool = False
+    random_state: int | np.random.RandomState | None = None
+
+    _AUTO_SCALING: ClassVar[ScalingMethod] = "standard"
 
     def fit(
         self,
@@ -150,41 +135,8 @@ class SelfTuningSVM(BaseEstimator, ABC):
         """Checks `y` and converts it to numbers."""
 
     @abstractmethod
-    def _fit_svm(
-        self, inputs: np.ndarray, rows: Rows, params: Params, kernel: str, max_iter: int
-    ) -> tuple[Any, Scaling | None]:
-        """The SVM fitted to these rows' scaled features or kernel values, and y's scaling."""
-
-    @abstractmethod
-    def _outputs(self, svm: Any, target: Any, inputs: np.ndarray, y: np.ndarray) -> Outputs:
-        """The predictions of a fold's SVM, and the scores that `_losses` takes."""
-
-    @abstractmethod
-    def _constant_outputs(self, constant: Any, y: np.ndarray) -> Outputs:
-        """The same for a model that predicts a constant."""
-
-    @abstractmethod
-    def _measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Measures:
-        """The "error", the "skill" and any other measures of pooled predictions."""
-
-    @abstractmethod
-    def _losses(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Outputs:
-        """Each row's loss in the default cost, and its weight there."""
-
-    @property
-    def _is_published(self) -> bool:
-        """Whether the settings left open are the paper's. Naming its penalty asks for them."""
-        return bool(self._penalty())
-
-    def _penalty(self) -> dict[str, float]:
-        given = {"weight": self.complexity_weight, "exponent": self.complexity_exponent}
-        return {name: value for name, value in given.items() if value is not None}
-
-    @property
-    def _scaling(self) -> ScalingMethod:
-        if self.scaling == "auto":
-            return "minmax" if self._is_published else "standard"
-        return self.scaling
+    def _task(self) -> Task:
+        """How to fit and score the encoded target."""
 
     def _fit(self, given: Rows) -> None:
         with naming("random_state"):
@@ -195,42 +147,73 @@ class SelfTuningSVM(BaseEstimator, ABC):
         with warnings.catch_warnings(), _fold_map(self.n_jobs) as fold_map:
             # During the search, a solver that stops at its cap is a failed evaluation.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            tuner = Tuner(self, as_splitter(self.cv), len(given), fold_map, rng)
-            chosen = self._tune(self._tuning_rows(rows, rng), tuner)
+            setup = Setup(
+                task=self._task(),
+                kernel=self.kernel,
+                scaling=self._AUTO_SCALING if self.scaling == "auto" else self.scaling,
+                max_iter=self.max_iter,
+                cv=as_splitter(self.cv),
+                redraw_folds=self.redraw_folds,
+                n_given=len(given),
+                fold_map=fold_map,
+                rng=rng,
+            )
+            chosen = self._tune(setup, self._tuning_rows(rows, rng))
 
         self.best_params_ = dict(chosen.params)
         self.cv_cost_ = chosen.cost
         self._cv_measures = chosen.details
-        self._model = self._final_model(rows, chosen.params)
+        self._model = self._final_model(setup, rows, chosen.params)
         self.svm_ = self._model.svm
         self.support_ = rows.index[self.svm_.support_]
         self.support_vectors_ = rows.X[self.svm_.support_]
         self.n_support_ = self.svm_.n_support_
         self.n_iter_ = self.svm_.n_iter_
 
-    def _tune(self, rows: Rows, tuner: Tuner) -> Evaluation:
-        _, self.search_result_ = tuner.search(rows, self.time_budget)
+    def _tune(self, setup: Setup, rows: Rows) -> Evaluation:
+        _, self.search_result_ = self._search(setup, rows, self.time_budget)
         return self._choose(self.search_result_)
 
+    def _search(
+        self, setup: Setup, rows: Rows, time_budget: float | None
+    ) -> tuple[Validation, SearchResult]:
+        """The cost function, and the result of minimizing it."""
+        ranges = self._ranges()
+        if self.search != "auto" or any(isinstance(each, Range) for each in ranges.values()):
+            cost = LossValidation(setup, rows, setup.splits)
+            return cost, self._minimize(cost, time_budget)
+        return descend_in_stages(
+            setup,
+            rows,
+            ranges,
+            grows=self.budget is None and self.tuning_size is None,
+            budget=self.budget,
+            time_budget=time_budget,
+            progress=self.progress,
+        )
+
+    def _minimize(self, cost: Validation, time_budget: float | None) -> SearchResult:
+        result = (self.search if callable(self.search) else SEARCHES[self.search])(
+            cost,
+            self._ranges(),
+            budget=self.budget or PUBLISHED_BUDGET,
+            time_budget=time_budget,
+            progress=self.progress,
+            random_state=cost.setup.rng,
+        )
+        cost.free()
+        return result
+
     def _choose(self, result: SearchResult) -> Evaluation:
-        best, centre = result.best, result.centre
-        if self.select == "auto" and not self._is_published:
-            return sparsest([*result.evaluations, centre])
-        if self.select == "best" or not is_complete(centre):
-            return best
-        # The centre can fall in a hole in the group.
-        return best if centre.details["skill"] < best.details["skill"] / 2 else centre
+        if self.select == "auto":
+            return sparsest([*result.evaluations, result.centre])
+        return result.best if self.select == "best" else centre_or_best(result)
 
-    def _final_model(self, rows: Rows, params: Params) -> Model:
-        features = Scaling.fit(rows.X, rows.weights, self._scaling)
-        max_iter = self._max_iter(len(rows), final=True)
-        svm, target = self._fit_svm(features.transform(rows.X), rows, params, self.kernel, max_iter)
+    def _final_model(self, setup: Setup, rows: Rows, params: Params) -> Model:
+        features = Scaling.fit(rows.X, rows.weights, setup.scaling)
+        inputs, max_iter = features.transform(rows.X), setup.iteration_cap(len(rows), final=True)
+        svm, target = setup.task.fit(inputs, rows, params, self.kernel, max_iter)
         return Model(svm, features, target)
-
-    def _max_iter(self, n_rows: int, *, final: bool) -> int:
-        # The fit that is kept may work much harder than the many that are not.
-        default = iteration_cap(n_rows) * (100 if final else 1)
-        return min(self.max_iter or default, 2**31 - 1)  # libsvm counts in 32 bits
 
     def _ranges(self) -> Ranges:
         names = ["C", *(["gamma"] if self.kernel == "rbf" else []), *self._extra_axes()]
@@ -259,9 +242,7 @@ class SelfTuningSVM(BaseEstimator, ABC):
         check_choice("select", self.select, ["auto", "centre", "best"])
         check_choice("scaling", self.scaling, ["auto", "minmax", "standard", None])
         if not callable(self.search):
-            check_choice("search", self.search, ["auto", *SEARCHES])
-        for name, value in self._penalty().items():
-            check_positive(f"complexity_{name}", value, or_zero=name == "weight")
+            check_choice("search", self.search, SEARCHES)
         if self.budget is not None:
             check_count("budget", self.budget)
         if self.time_budget is not None:
@@ -281,6 +262,13 @@ class SelfTuningSVM(BaseEstimator, ABC):
     def _check_features(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         return np.asarray(validate_data(self, X, dtype=np.float64, order="C", reset=False))
+
+
+def centre_or_best(result: SearchResult) -> Evaluation:
+    """The centre of mass, unless it failed or fell in a hole in its group."""
+    best, centre = result.best, result.centre
+    is_sound = is_complete(centre) and centre.details["skill"] >= best.details["skill"] / 2
+    return centre if is_sound else best
 
 
 @contextmanager

@@ -1,29 +1,53 @@
-"""The cross-validated cost of an SVM at a point: the published one, and the default."""
+"""The cross-validated cost of an SVM at a point."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn import config_context
 from sklearn.metrics.pairwise import euclidean_distances
 
-from ._folds import Rows, Split
+from ._folds import Rows, Split, draw_splits
 from ._losses import MOST_GIVEN_UP, mean_and_standard_error
-from ._penalty import penalized_cost
 from ._scaling import Scaling, ScalingMethod
 from ._space import Params
-
-if TYPE_CHECKING:
-    from ._svm import SelfTuningSVM
-
-Measures = dict[str, float]
+from ._tasks import Measures, Task
 
 MAX_KEPT_DISTANCES = 25_000_000  # at most 200 MB
 # A standard error from fewer rows is itself too uncertain to drop a point on.
 FEWEST_ROWS_TO_DROP_ON = 30
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What stays the same throughout one call of an estimator's `fit`.
+
+    Attributes:
+        n_given: How many rows it was given.
+        fold_map: An ordered `map`.
+    """
+
+    task: Task
+    kernel: str
+    scaling: ScalingMethod
+    max_iter: int | None
+    cv: Any
+    redraw_folds: bool
+    n_given: int
+    fold_map: Callable[..., Iterator]
+    rng: np.random.Generator
+
+    def splits(self, rows: Rows) -> list[Split]:
+        return draw_splits(self.cv, rows, self.n_given, stratify=self.task.stratify, rng=self.rng)
+
+    def iteration_cap(self, n_rows: int, *, final: bool = False) -> int:
+        """Most fits take a few iterations per row, but at a large C the solver can stall."""
+        # The fit that is kept may work much harder than the many that are not.
+        default = max(10_000, 50 * n_rows) * (100 if final else 1)
+        return min(self.max_iter or default, 2**31 - 1)  # libsvm counts in 32 bits
 
 
 @dataclass
@@ -71,20 +95,14 @@ class Outcome(NamedTuple):
 
 
 class Validation(ABC):
-    """A cost function: the measures of an estimator's SVM at a point, pooled over folds.
+    """A cost function: the measures of an SVM at a point, pooled over folds.
 
     A `final` point is already chosen, so it is measured however slow or bad it is.
     """
 
-    def __init__(
-        self,
-        estimator: "SelfTuningSVM",
-        rows: Rows,
-        draw: Callable[[], list[Split]],
-        fold_map: Callable[..., Iterator],
-    ) -> None:
-        self.estimator, self.rows, self.splits = estimator, rows, draw()
-        self._draw, self._fold_map = draw, fold_map
+    def __init__(self, setup: Setup, rows: Rows, draw: Callable[[Rows], list[Split]]) -> None:
+        self.setup, self.rows, self.splits = setup, rows, draw(rows)
+        self._draw = draw
         self._kept: list[Fold] = []
 
     @abstractmethod
@@ -96,11 +114,11 @@ class Validation(ABC):
         self._kept = []
 
     def _folds(self, *, keep_distances: bool) -> list[Fold]:
-        redraw = self.estimator.redraw_folds
+        redraw = self.setup.redraw_folds
         if redraw or not self._kept:
-            splits = self._draw() if redraw else self.splits
+            splits = self._draw(self.rows) if redraw else self.splits
             self._kept = [
-                Fold(self.rows, split, self.estimator._scaling, keep_distances) for split in splits
+                Fold(self.rows, split, self.setup.scaling, keep_distances) for split in splits
             ]
         return self._kept
 
@@ -109,15 +127,15 @@ class Validation(ABC):
         y = self.rows.y[tested]
         if np.all(training.y == training.y[0]):
             # libsvm refuses a single class, and there is only one thing to predict.
-            return Outcome(tested, *self.estimator._constant_outputs(training.y[0], y), 0, 0)
-        kernel = "precomputed" if fold.keeps_distances else self.estimator.kernel
+            return Outcome(tested, *self.setup.task.constant_outputs(training.y[0], y), 0, 0)
+        kernel = "precomputed" if fold.keeps_distances else self.setup.kernel
         # `fit` has checked the data once, and scikit-learn's checks outweigh a small fit.
         with config_context(assume_finite=True, skip_parameter_validation=True):
             inputs, tests = fold.inputs(params)
-            svm, target = self.estimator._fit_svm(inputs, training, params, kernel, max_iter)
+            svm, target = self.setup.task.fit(inputs, training, params, kernel, max_iter)
             if svm.fit_status_ and not final:
                 raise StallError(f"the solver did not converge within max_iter={max_iter}")
-            outputs = self.estimator._outputs(svm, target, tests, y) if len(y) else (y, y)
+            outputs = self.setup.task.outputs(svm, target, tests, y) if len(y) else (y, y)
         return Outcome(tested, *outputs, len(svm.support_), int(np.max(svm.n_iter_)))
 
     def _pooled(self, outcomes: list[Outcome], field: str) -> tuple[np.ndarray, ...]:
@@ -129,26 +147,6 @@ class Validation(ABC):
 
 class StallError(RuntimeError):
     """The solver reached its iteration cap."""
-
-
-class PenalizedValidation(Validation):
-    """The published cost: the error, plus a charge for the support vectors of a fit on all rows."""
-
-    def __call__(self, params: Params, *, final: bool = False) -> Measures:
-        estimator, n_rows = self.estimator, len(self.rows)
-        max_iter = estimator._max_iter(n_rows, final=final)
-        fit = partial(self._fit, params=params, max_iter=max_iter, final=final)
-        # Kept distances round differently, which would change the walk that a seed gives.
-        folds = self._folds(keep_distances=False)
-        # First, so that a point where the solver stalls wastes one fit rather than one per fold.
-        whole = np.arange(n_rows), np.arange(0)
-        n_support = fit(Fold(self.rows, whole, estimator._scaling, False)).n_support
-        outcomes = list(self._fold_map(fit, folds))
-        measures = estimator._measure(*self._pooled(outcomes, "predictions"))
-        cost = penalized_cost(
-            measures["error"], n_support / n_rows, skill=measures["skill"], **estimator._penalty()
-        )
-        return {"cost": cost, "n_support": n_support, **measures}
 
 
 class LossValidation(Validation):
@@ -166,19 +164,19 @@ class LossValidation(Validation):
         self.folds_before_dropping: int | None = None
         self.iterations = 0
         self.n_training = max(len(train) for train, _ in self.splits)
-        self.max_iter = self.estimator._max_iter(self.n_training, final=False)
+        self.max_iter = self.setup.iteration_cap(self.n_training)
         n_distances = sum(len(train) * (len(train) + len(test)) for train, test in self.splits)
-        self._keep = self.estimator.kernel == "rbf" and n_distances <= MAX_KEPT_DISTANCES
+        self._keep = self.setup.kernel == "rbf" and n_distances <= MAX_KEPT_DISTANCES
         self._lowest, self._leader = np.inf, []
 
     def __call__(self, params: Params, *, final: bool = False) -> Measures:
-        max_iter = self.estimator._max_iter(self.n_training, final=True) if final else self.max_iter
+        max_iter = self.setup.iteration_cap(self.n_training, final=True) if final else self.max_iter
         fit = partial(self._fit, params=params, max_iter=max_iter, final=final)
         folds = self._folds(keep_distances=self._keep and not final)
         outcomes: list[Outcome] = []
         gap = None
         try:
-            for outcome in self._fold_map(fit, folds):
+            for outcome in self.setup.fold_map(fit, folds):
                 outcomes.append(outcome)
                 self.iterations += outcome.iterations
                 if not final and len(outcomes) < len(folds) and (gap := self._gap(outcomes)):
@@ -195,11 +193,11 @@ class LossValidation(Validation):
             "dropped": bool(gap),
             "n_support": float(np.mean([each.n_support for each in outcomes])),
             "slow": bool(np.mean([each.iterations for each in outcomes]) > max_iter / 4),
-            **self.estimator._measure(*self._pooled(outcomes, "predictions")),
+            **self.setup.task.measure(*self._pooled(outcomes, "predictions")),
         }
 
     def _losses(self, outcomes: list[Outcome]) -> tuple[np.ndarray, np.ndarray]:
-        return self.estimator._losses(*self._pooled(outcomes, "scores"))
+        return self.setup.task.losses(*self._pooled(outcomes, "scores"))
 
     def _gap(self, outcomes: list[Outcome]) -> float | None:
         """How far a point is behind the leader on the same rows, if that is beyond doubt."""

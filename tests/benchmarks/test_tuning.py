@@ -10,7 +10,7 @@ from benchmarks.results import with_tables
 from benchmarks.tuning import experiments, report
 from benchmarks.tuning.datasets import DATASETS, read_wisconsin
 from benchmarks.tuning.peers import tpe_search
-from optax_adasecant.tuning import SelfTuningSVC
+from optax_adasecant.tuning import PenalizedSVC
 
 SAMPLE = "11,1,2,3,4,5,6,7,8,9,2\n12,1,1,1,1,1,?,1,1,1,2\n13,10,9,8,7,6,5,4,3,2,4\n"
 
@@ -26,7 +26,7 @@ def wisconsin():
     ("class_weight", "accuracy", "n_support"), [(None, 0.96, 56), ("balanced", 0.963, 54)]
 )
 def test_wisconsin_figures(wisconsin, class_weight, accuracy, n_support):
-    model = SelfTuningSVC(complexity_weight=1, cv=10, class_weight=class_weight, random_state=0)
+    model = PenalizedSVC(cv=10, class_weight=class_weight, random_state=0)
     model.fit(*wisconsin)
     assert len(model.search_result_.evaluations) == 440
     assert model.cv_accuracy_ >= accuracy
@@ -36,7 +36,7 @@ def test_wisconsin_figures(wisconsin, class_weight, accuracy, n_support):
 
 def test_wisconsin_at_a_fixed_point(wisconsin):
     ranges = {"C": np.exp([5, 5]), "gamma": np.exp([-5, -5])}
-    model = SelfTuningSVC(complexity_weight=1, cv=10, budget=1, ranges=ranges, random_state=0)
+    model = PenalizedSVC(cv=10, budget=1, ranges=ranges, random_state=0)
     model.fit(*wisconsin)
     assert len(wisconsin[1]) == 683
     assert round(model.cv_accuracy_ * 683) >= 657

@@ -1,4 +1,4 @@
-"""The default search, and the settings that lead back to the published one."""
+"""The default search."""
 
 import numpy as np
 import pytest
@@ -11,9 +11,10 @@ from optax_adasecant.tuning import (
     Choice,
     Evaluation,
     Linear,
+    PenalizedSVC,
     SelfTuningSVC,
     SelfTuningSVR,
-    _tuner,
+    _stages,
     _validation,
     make_spiral,
 )
@@ -138,8 +139,8 @@ def test_a_budget_is_the_number_of_points(budget):
         ({"complexity_exponent": 1}, 1, 1),
     ],
 )
-def test_naming_the_penalty_gives_the_published_cost(settings, weight, exponent):
-    model = SelfTuningSVC(budget=15, cv=3, random_state=0, **settings).fit(*IRIS)
+def test_the_penalty_has_its_weight_and_exponent(settings, weight, exponent):
+    model = PenalizedSVC(budget=15, cv=3, random_state=0, **settings).fit(*IRIS)
     penalty = weight * (len(model.support_) / 150) ** exponent
     assert model.cv_cost_ == pytest.approx(1 - model.cv_accuracy_ + penalty)
 
@@ -155,7 +156,7 @@ def test_other_kinds_of_range():
 def fitted_sizes(monkeypatch):
     """Shrinks the stages, and records the number of rows in every fit."""
     sizes, fit = [], SVC.fit
-    monkeypatch.setattr(_tuner, "STAGES", (30, 120, 400))
+    monkeypatch.setattr(_stages, "STAGES", (30, 120, 400))
     monkeypatch.setattr(
         SVC, "fit", lambda svm, X, *rest: sizes.append(len(X)) or fit(svm, X, *rest)
     )
@@ -184,15 +185,20 @@ def test_these_settings_search_in_one_stage(fitted_sizes, settings, size):
     assert set(fitted_sizes) == {size, 900}
 
 
-def test_ctrl_c_in_a_later_stage_keeps_the_one_before(fitted_sizes):
-    class Interrupted(SelfTuningSVC):
-        def _fit_svm(self, inputs, *rest):
-            if len(inputs) == 120:
-                raise KeyboardInterrupt
-            return super()._fit_svm(inputs, *rest)
+def failing_in_the_second_stage(monkeypatch, error):
+    def fit(svm, X, *rest, usual=SVC.fit):
+        if len(X) == 120:
+            raise error
+        return usual(svm, X, *rest)
 
+    monkeypatch.setattr(SVC, "fit", fit)
+    return SelfTuningSVC(random_state=0)
+
+
+def test_ctrl_c_in_a_later_stage_keeps_the_one_before(fitted_sizes, monkeypatch):
+    model = failing_in_the_second_stage(monkeypatch, KeyboardInterrupt)
     with pytest.warns(UserWarning, match="interrupted"):
-        assert Interrupted(random_state=0).fit(*MOONS).score(*MOONS) > 0.8
+        assert model.fit(*MOONS).score(*MOONS) > 0.8
 
 
 def test_thinning_keeps_the_sides_apart_and_a_rare_class_in():

@@ -16,6 +16,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from optax_adasecant.tuning import (
     Choice,
     Linear,
+    PenalizedSVC,
+    PenalizedSVR,
     SearchError,
     SelfTuningSVC,
     SelfTuningSVR,
@@ -32,7 +34,8 @@ OVERLAP = IRIS[0][50:130, :2], IRIS[1][50:130] - 1
 POINT = {"C": (8.0, 8.0), "gamma": (2.0, 2.0)}
 NEAR = {"C": (1, 100), "gamma": (0.1, 2)}
 both = pytest.mark.parametrize("kind", [SelfTuningSVC, SelfTuningSVR])
-both_methods = pytest.mark.parametrize("weight", [None, 1], ids=["default", "published"])
+both_methods = pytest.mark.parametrize("method", [SelfTuningSVC, PenalizedSVC])
+KINDS = [SelfTuningSVC, SelfTuningSVR, PenalizedSVC, PenalizedSVR]
 
 
 def quick(kind=SelfTuningSVC, **settings):
@@ -44,8 +47,8 @@ def fixed(kind=SelfTuningSVC, **settings):
     return quick(kind, **{"budget": 1, "ranges": ranges, "scaling": "minmax"} | settings)
 
 
-def published(kind=SelfTuningSVC, **settings):
-    return quick(kind, complexity_weight=1, **settings)
+def published(**settings):
+    return quick(PenalizedSVC, **settings)
 
 
 def reference(**settings):
@@ -59,7 +62,7 @@ def sinc(rows, noise, seed):
 
 
 @parametrize_with_checks(
-    [SelfTuningSVC(budget=4, cv=2), SelfTuningSVR(budget=4, cv=2)],
+    [kind(budget=4, cv=2) for kind in KINDS],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "scikit-learn's own SVMs fail it too"
     },
@@ -100,12 +103,12 @@ def test_reports_and_fits_the_selected_point(select):
 
 @both_methods
 @pytest.mark.parametrize("cv", ["loo", model_selection.KFold(4, shuffle=True, random_state=1)])
-def test_features_are_scaled_inside_each_fold(cv, weight):
+def test_features_are_scaled_inside_each_fold(cv, method):
     X, y = OVERLAP[0].copy(), OVERLAP[1]
     X[3] = 40  # an outlier, so that scaling before splitting would show
     splitter = model_selection.LeaveOneOut() if cv == "loo" else cv
     expected = model_selection.cross_val_predict(reference(), X, y, cv=splitter)
-    model = fixed(cv=cv, complexity_weight=weight).fit(X, y)
+    model = fixed(method, cv=cv).fit(X, y)
     assert model.cv_accuracy_ == pytest.approx(np.mean(expected == y))
     np.testing.assert_array_equal(model.support_, reference().fit(X, y)[-1].support_)
 
@@ -118,13 +121,13 @@ def test_other_scalings(scaling, steps):
 
 
 @both_methods
-def test_sample_weight_reaches_fitting_and_scoring(weight):
+def test_sample_weight_reaches_fitting_and_scoring(method):
     X, y = OVERLAP
     weights = np.random.default_rng(0).exponential(size=len(y))
     cv = model_selection.KFold(4, shuffle=True, random_state=0)
     params = {"svc__sample_weight": weights / weights.mean()}
     expected = model_selection.cross_val_predict(reference(), X, y, cv=cv, params=params) == y
-    model = fixed(cv=cv, complexity_weight=weight).fit(X, y, sample_weight=1e6 * weights)
+    model = fixed(method, cv=cv).fit(X, y, sample_weight=1e6 * weights)
     assert model.cv_accuracy_ == pytest.approx(np.average(expected, weights=weights))
     assert model.cv_accuracy_ != pytest.approx(expected.mean())
 
@@ -198,12 +201,11 @@ def test_grouped_folds_are_stratified():
         assert [y[test].sum() for _, test in splits] == [4] * 5
 
 
-@both
-@both_methods
-def test_a_seeded_fit_leaves_the_global_generator_alone(kind, weight):
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_seeded_fit_leaves_the_global_generator_alone(kind):
     before = pickle.dumps(np.random.get_state())
     cv = model_selection.ShuffleSplit(2)
-    quick(kind, complexity_weight=weight, cv=cv, budget=3, ranges=NEAR).fit(*IRIS)
+    quick(kind, cv=cv, budget=3, ranges=NEAR).fit(*IRIS)
     assert pickle.dumps(np.random.get_state()) == before
 
 
@@ -261,20 +263,20 @@ def test_balanced_weights_for_three_classes_are_normalized_inverse_frequencies()
     np.testing.assert_allclose(actual, expected, atol=0.01)
 
 
-@pytest.mark.parametrize(("weight", "budget"), [(None, None), (1, 60)])
+@pytest.mark.parametrize(("method", "budget"), [(SelfTuningSVC, None), (PenalizedSVC, 60)])
 @pytest.mark.parametrize("class_weight", [None, "balanced", "search"])
-def test_a_constant_does_not_win_on_a_rare_class(class_weight, weight, budget):
+def test_a_constant_does_not_win_on_a_rare_class(class_weight, method, budget):
     X, y = datasets.make_classification(
         2000, 10, weights=[0.9], flip_y=0.05, class_sep=0.8, random_state=1
     )
-    model = quick(budget=budget, complexity_weight=weight, class_weight=class_weight)
+    model = quick(method, budget=budget, class_weight=class_weight)
     model.fit(X[:300], y[:300])
     assert balanced_accuracy_score(y[300:], model.predict(X[300:])) > 0.65
 
 
 def test_a_constant_does_not_win_on_a_noisy_regression():
     X, y = sinc(200, noise=0.45, seed=0)
-    model = published(SelfTuningSVR, budget=120).fit(X, y)
+    model = quick(PenalizedSVR, budget=120).fit(X, y)
     X_new, clean = sinc(500, noise=0, seed=1)
     assert model.score(X_new, clean) > 0.5
 
@@ -320,7 +322,7 @@ def test_a_constant_column_is_ignored_even_if_it_changes_later(kind):
 
 @pytest.mark.parametrize("size", [45, 0.3])
 def test_tunes_on_a_subset_and_fits_all_rows(size):
-    model = fixed(tuning_size=size, complexity_weight=1).fit(*IRIS)
+    model = fixed(PenalizedSVC, tuning_size=size).fit(*IRIS)
     n_support = model.search_result_.best.details["n_support"]
     assert model.cv_cost_ == pytest.approx(1 - model.cv_accuracy_ + np.sqrt(n_support / 45))
     np.testing.assert_array_equal(model.support_, fixed().fit(*IRIS).support_)
@@ -398,7 +400,7 @@ def test_ctrl_c_leaves_a_fitted_model(subsets):
 
 def test_ctrl_c_in_the_final_fit_keeps_the_search():
     class Interrupted(SelfTuningSVC):
-        def _final_model(self, rows, params):
+        def _final_model(self, *arguments):
             raise KeyboardInterrupt
 
     model = quick(Interrupted, tuning_size=60)
@@ -442,11 +444,11 @@ def test_a_refit_forgets_earlier_subsets():
         ({"cv": [([0, 999], [1])]}, {}, "150 rows"),
         ({"cv": model_selection.GroupKFold()}, {}, "groups"),
         ({"budget": 0}, {}, "budget"),
-        ({"complexity_weight": -1}, {}, "complexity_weight"),
+        ({"kind": PenalizedSVC, "complexity_weight": -1}, {}, "complexity_weight"),
         ({"tuning_size": 1.5}, {}, "tuning_size"),
         ({"tuning_size": 4}, {}, "tuning_size"),
         ({"ranges": {"c": (1, 2)}}, {}, "ranges.*'c'"),
-        ({"complexity_exponent": 0}, {}, "complexity_exponent"),
+        ({"kind": PenalizedSVC, "complexity_exponent": 0}, {}, "complexity_exponent"),
         ({"select": "sparse"}, {}, "select"),
         ({"random_state": "0"}, {}, "random_state"),
         ({"n_jobs": 0}, {}, "n_jobs"),

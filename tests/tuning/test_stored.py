@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
+from optax_adasecant.tuning import PenalizedSVC, PenalizedSVR, SelfTuningSVC
+
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 FILES = sorted((Path(__file__).parent / "stored").glob("*.pickle"))
@@ -38,7 +40,14 @@ def test_predicts_the_same_also_when_pickled_again(stored):
 def test_settings_and_search_are_whole(stored):
     model = stored["model"]
     result = model.search_result_
-    assert stored["params"].items() <= model.get_params().items()
+    # The penalty's two settings were None where they did not apply, or had their defaults.
+    settings = {
+        name: value
+        for name, value in stored["params"].items()
+        if value is not None or not name.startswith("complexity_")
+    }
+    assert settings.items() <= model.get_params().items()
+    assert isinstance(model, PenalizedSVC | PenalizedSVR) == ("complexity_weight" in settings)
     assert "random_state=0" in repr(model)
     assert repr(result) == stored["repr"]
     np.testing.assert_allclose(result.points, stored["points"])
@@ -57,3 +66,27 @@ def test_a_refit_and_a_clone_repeat_the_search(stored):
     for model in (clone(stored["model"]), stored["model"]):
         assert model.fit(stored["X"], stored["y"]).best_params_ == pytest.approx(chosen, rel=1e-3)
         assert_predicts_as_stored(model, stored, 0.05)
+
+
+def pickled_with_penalty(kind, weight, exponent):
+    """An unfitted estimator, as the second format held it."""
+    model = kind()
+    vars(model).update(complexity_weight=weight, complexity_exponent=exponent)
+    return pickle.dumps(model)
+
+
+@pytest.mark.parametrize(("given", "meant"), [((0, None), (0, 0.5)), ((None, 2), (1, 2))])
+def test_half_a_penalty_gets_the_other_halfs_default(given, meant):
+    model = pickle.loads(pickled_with_penalty(SelfTuningSVC, *given))
+    assert type(model) is PenalizedSVC
+    assert (model.complexity_weight, model.complexity_exponent) == meant
+
+
+class Derived(SelfTuningSVC):
+    pass
+
+
+def test_a_users_own_class_is_kept_with_a_warning():
+    with pytest.warns(UserWarning, match="Derive its class from PenalizedSVC"):
+        model = pickle.loads(pickled_with_penalty(Derived, 2, None))
+    assert (type(model), model.complexity_weight) == (Derived, 2)
