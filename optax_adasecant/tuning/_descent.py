@@ -31,9 +31,11 @@ STEPS: list[Move] = [
 WIDE_LIMITS, NARROW_LIMITS = (50, 2.5), (10, 1.5)
 
 
-def usual_start(total_variance: float) -> Params:
+def usual_start(total_variance: float, ranges: Ranges) -> Params:
     """A point that suits most data, given the summed variance of the scaled features."""
-    return {"C": 3.0, "gamma": 0.5 / (total_variance or 1), "epsilon": 0.2, "weight_ratio": 1.0}
+    space = SearchSpace(ranges)
+    middle = space.params((space.low + space.high) / 2)  # gives any ratio of class weights
+    return middle | {"C": 3.0, "gamma": 0.5 / (total_variance or 1), "epsilon": 0.2}
 
 
 def descend(

@@ -37,7 +37,7 @@ def descend_in_stages(
     """The last stage's cost and result. Unless the search `grows`, one stage has all the rows."""
     began = time.monotonic()
     scaling = Scaling.fit(rows.X, rows.weights, setup.scaling)
-    usual = usual_start(scaling.transform(rows.X).var(axis=0).sum())
+    usual = usual_start(scaling.transform(rows.X).var(axis=0).sum(), ranges)
 
     def stage(
         size: int, chosen: Params | None, seconds: float | None

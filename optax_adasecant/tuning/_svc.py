@@ -1,5 +1,6 @@
 """The self-tuning support vector classifiers."""
 
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -49,7 +50,8 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
             and at least 10,000, and 100 times that for the final fit.
         class_weight: "balanced" multiplies each class's C by the other class's share (normalized
             inverse frequencies for more classes). "search" makes the ratio of two classes' weights
-            a further axis. A mapping gives the cost of an error on each label, for both fitting
+            a further axis, around the balanced one. With either, the search scores the classes as
+            equally important. A mapping gives the cost of an error on each label, for both fitting
             and scoring.
         balanced_subsets: For tiny sets: search on each balanced subset and take the median point.
         max_subsets: How many subsets to sample when there are more.
@@ -108,8 +110,12 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
             choices = [None, "balanced", "search"]
             check_choice("class_weight, unless it is a mapping,", self.class_weight, choices)
 
-    def _extra_axes(self) -> list[str]:
-        return ["weight_ratio"] if self.class_weight == "search" else []
+    def _extra_ranges(self, rows: Rows) -> dict[str, tuple[float, float]]:
+        if self.class_weight != "search":
+            return {}
+        first, second = np.bincount(rows.y, rows.weights)
+        balanced = float(first / second)
+        return {"weight_ratio": (balanced * math.exp(-3), balanced * math.exp(3))}
 
     def _encode_target(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         check_classification_targets(y)

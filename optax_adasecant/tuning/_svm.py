@@ -40,12 +40,8 @@ SEARCHES = {
     "random": random_search,
 }
 PUBLISHED_BUDGET = 440
-DEFAULT_RANGES = {
-    "C": (math.exp(-5.5), math.exp(15.5)),
-    "gamma": (math.exp(-15.5), math.exp(5.5)),
-    "epsilon": (math.exp(-8), math.exp(1)),
-    "weight_ratio": (math.exp(-3), math.exp(3)),
-}
+C_RANGE, GAMMA_RANGE = (math.exp(-5.5), math.exp(15.5)), (math.exp(-15.5), math.exp(5.5))
+KERNEL_RANGES = {"rbf": {"C": C_RANGE, "gamma": GAMMA_RANGE}, "linear": {"C": C_RANGE}}
 
 
 @dataclass(frozen=True)
@@ -127,8 +123,8 @@ class SelfTuningSVM(BaseEstimator, ABC):
         return hasattr(self, "_model")
 
     @abstractmethod
-    def _extra_axes(self) -> list[str]:
-        """The parameters searched besides the kernel's."""
+    def _extra_ranges(self, rows: Rows) -> dict[str, tuple[float, float]]:
+        """The default ranges of the parameters searched besides the kernel's."""
 
     @abstractmethod
     def _encode_target(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -178,7 +174,7 @@ class SelfTuningSVM(BaseEstimator, ABC):
         self, setup: Setup, rows: Rows, time_budget: float | None
     ) -> tuple[Validation, SearchResult]:
         """The cost function, and the result of minimizing it."""
-        ranges = self._ranges()
+        ranges = self._ranges(rows)
         if self.search != "auto" or any(isinstance(each, Range) for each in ranges.values()):
             cost = LossValidation(setup, rows, setup.splits)
             return cost, self._minimize(cost, time_budget)
@@ -195,7 +191,7 @@ class SelfTuningSVM(BaseEstimator, ABC):
     def _minimize(self, cost: Validation, time_budget: float | None) -> SearchResult:
         result = (self.search if callable(self.search) else SEARCHES[self.search])(
             cost,
-            self._ranges(),
+            self._ranges(cost.rows),
             budget=self.budget or PUBLISHED_BUDGET,
             time_budget=time_budget,
             progress=self.progress,
@@ -215,14 +211,13 @@ class SelfTuningSVM(BaseEstimator, ABC):
         svm, target = setup.task.fit(inputs, rows, params, self.kernel, max_iter)
         return Model(svm, features, target)
 
-    def _ranges(self) -> Ranges:
-        names = ["C", *(["gamma"] if self.kernel == "rbf" else []), *self._extra_axes()]
-        ranges = {name: DEFAULT_RANGES[name] for name in names}
+    def _ranges(self, rows: Rows) -> Ranges:
+        ranges = KERNEL_RANGES[self.kernel] | self._extra_ranges(rows)
         if self.ranges is None or (isinstance(self.ranges, Mapping) and not self.ranges):
             return ranges
         custom = SearchSpace(self.ranges)
         for name, axis in zip(custom.names, custom.axes, strict=True):
-            check_choice("With these settings, each name in ranges", name, names)
+            check_choice("With these settings, each name in ranges", name, ranges)
             for value in axis.options if isinstance(axis, Choice) else [axis.value(axis.bounds[0])]:
                 check_positive(f"Each value in ranges[{name!r}]", value, or_zero=name == "epsilon")
         return ranges | custom.ranges
@@ -238,7 +233,7 @@ class SelfTuningSVM(BaseEstimator, ABC):
         return rows.take(draw_subset(strata(rows, is_classifier(self)), size, rng))
 
     def _check_params(self) -> None:
-        check_choice("kernel", self.kernel, ["rbf", "linear"])
+        check_choice("kernel", self.kernel, KERNEL_RANGES)
         check_choice("select", self.select, ["auto", "centre", "best"])
         check_choice("scaling", self.scaling, ["auto", "minmax", "standard", None])
         if not callable(self.search):

@@ -1,5 +1,6 @@
 """The self-tuning support vector regressors."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import assert_all_finite
 
+from ._folds import Rows
 from ._penalized import PenalizedSVM
 from ._svm import SelfTuningSVM
 from ._tasks import Regression
@@ -39,8 +41,8 @@ class SelfTuningSVR(RegressorMixin, SelfTuningSVM):
         X = self._check_features(X)
         return self._model.predict(X)
 
-    def _extra_axes(self) -> list[str]:
-        return ["epsilon"]
+    def _extra_ranges(self, rows: Rows) -> dict[str, tuple[float, float]]:
+        return {"epsilon": (math.exp(-8), math.exp(1))}
 
     def _encode_target(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
         try:

@@ -51,7 +51,7 @@ class Classification:
 
     def losses(self, y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> Outputs:
         """Each row's loss in the default cost, and its weight there."""
-        weights = weights * self.costs[y]
+        weights = self._scoring_weights(y, weights)
         return brier_losses(scores, weights), weights
 
     def measure(self, y: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> Measures:
@@ -60,23 +60,29 @@ class Classification:
         # Unless the user has priced the errors, missing a rare class altogether shows no skill.
         importance = self.costs if self.weighting == "priced" else _inverse_totals(y, weights)
         return {
-            "error": float(np.average(wrong, weights=weights * self.costs[y])),
+            "error": float(np.average(wrong, weights=self._scoring_weights(y, weights))),
             "skill": _skill(y, wrong, weights * importance[y]),
             "accuracy": float(np.average(~wrong, weights=weights)),
         }
 
+    def _scoring_weights(self, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """A search that counted rows alone would undo the class weights of the fit."""
+        is_balanced = self.weighting in ("balanced", "search")
+        return weights * (_inverse_totals(y, weights) if is_balanced else self.costs)[y]
+
     def _class_weights(self, rows: Rows, params: Params) -> np.ndarray:
         """The factor on each class's C."""
-        if self.weighting == "search":
-            return np.array([1, params["weight_ratio"]]) / (1 + params["weight_ratio"])
         if self.weighting == "balanced":
             inverse = _inverse_totals(rows.y, rows.weights)
             return inverse / inverse.sum()
+        weights = self.costs
+        if self.weighting == "search":
+            weights = np.array([1, params["weight_ratio"]]) / (1 + params["weight_ratio"])
         if self.from_subsets:
             # All rows together then weigh what a balanced subset did when C was chosen.
             inverse = _inverse_totals(rows.y, np.ones(len(rows)))
-            return self.costs[: len(inverse)] * inverse / inverse.max()
-        return self.costs
+            return weights[: len(inverse)] * inverse / inverse.max()
+        return weights
 
 
 class Regression:

@@ -92,12 +92,15 @@ def plot_class_weight(
     if model.class_weight not in ("balanced", "search"):
         # Weights that sum to 1 halve C, so w = 0.5 is then the unweighted model itself.
         params["C"] *= 2
+    fixed = {name: (value, value) for name, value in params.items()}
+    ratio = model.best_params_.get("weight_ratio", 1)
+    reach = max(np.exp(3), ratio, 1 / ratio)
     sweep: Any = clone(model)
     sweep.set_params(
         class_weight="search",
         search="grid",
         budget=steps,
-        ranges={name: (value, value) for name, value in params.items()},
+        ranges=fixed | {"weight_ratio": (1 / reach, reach)},
         balanced_subsets=False,
         time_budget=None,
         max_iter=model.svm_.max_iter,

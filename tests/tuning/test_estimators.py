@@ -274,6 +274,46 @@ def test_a_constant_does_not_win_on_a_rare_class(class_weight, method, budget):
     assert balanced_accuracy_score(y[300:], model.predict(X[300:])) > 0.65
 
 
+@pytest.mark.parametrize("class_weight", ["balanced", "search"])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_rare_class_is_found_as_well_as_by_an_untuned_balanced_svc(class_weight, seed):
+    X, y = datasets.make_classification(
+        5600, 10, n_informative=5, weights=[0.98], random_state=seed
+    )
+    untuned = make_pipeline(StandardScaler(), SVC(class_weight="balanced"))
+    ours, theirs = (
+        balanced_accuracy_score(y[600:], model.fit(X[:600], y[:600]).predict(X[600:]))
+        for model in (SelfTuningSVC(class_weight=class_weight, random_state=0), untuned)
+    )
+    assert ours >= theirs
+
+
+@both_methods
+def test_balanced_weights_reach_the_error_but_not_the_accuracy(method):
+    X, y = OVERLAP
+    cv = model_selection.StratifiedKFold(5)
+    peer = reference(class_weight={0: 30 / 80, 1: 50 / 80})
+    held_out = model_selection.cross_val_predict(peer, X, y, cv=cv)
+    model = fixed(method, class_weight="balanced", cv=cv).fit(X, y)
+    error = model.search_result_.best.details["error"]
+    assert 1 - error == pytest.approx(balanced_accuracy_score(y, held_out))
+    assert 1 - error != model.cv_accuracy_ == pytest.approx(np.mean(held_out == y))
+
+
+def test_the_weight_search_starts_at_the_balanced_ratio():
+    X, y = IRIS[0][48:], IRIS[1][48:] > 0
+    model = quick(class_weight="search", budget=1).fit(X, y)
+    assert model.best_params_["weight_ratio"] == pytest.approx(2 / 100)
+
+
+def test_a_ratio_found_on_balanced_subsets_is_relative_to_balance():
+    X, y = OVERLAP
+    ranges = POINT | {"weight_ratio": (2, 2)}
+    model = fixed(class_weight="search", balanced_subsets=True, max_subsets=1, ranges=ranges)
+    expected = reference(class_weight={0: 1 / 3 * 30 / 50, 1: 2 / 3}).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=0.01)
+
+
 def test_a_constant_does_not_win_on_a_noisy_regression():
     X, y = sinc(200, noise=0.45, seed=0)
     model = quick(PenalizedSVR, budget=120).fit(X, y)

@@ -62,9 +62,14 @@ def test_settings_and_search_are_whole(stored):
 
 
 def test_a_refit_and_a_clone_repeat_the_search(stored):
-    chosen = stored["model"].best_params_
+    X, y, chosen = stored["X"], stored["y"], stored["model"].best_params_
+    if class_weight := stored["params"].get("class_weight"):
+        # Those releases scored without the class weights, so a new estimator is the reference.
+        new = SelfTuningSVC(class_weight=class_weight, random_state=0).fit(X, y)
+        chosen = new.best_params_
+        stored |= {"predictions": new.predict(X), "decisions": new.decision_function(X)}
     for model in (clone(stored["model"]), stored["model"]):
-        assert model.fit(stored["X"], stored["y"]).best_params_ == pytest.approx(chosen, rel=1e-3)
+        assert model.fit(X, y).best_params_ == pytest.approx(chosen, rel=1e-3)
         assert_predicts_as_stored(model, stored, 0.05)
 
 
