@@ -9,11 +9,16 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from sklearn import model_selection
 
 from ._checks import check_count
 
 Split = tuple[np.ndarray, np.ndarray]
+
+# Identical rows may tie together no more of the data than a usual fold holds.
+LARGEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -59,11 +64,14 @@ def draw_splits(
     if isinstance(cv, list):
         splits = [(_locate(a, rows, n_given), _locate(b, rows, n_given)) for a, b in cv]
     else:
-        splitter = _seeded_splitter(cv, rows, stratify, seed=int(rng.integers(2**32)))
+        seed = int(rng.integers(2**32))
         with warnings.catch_warnings():
             # Errors are pooled over the folds, so a class need not be tested in each.
             warnings.filterwarnings("ignore", "The least populated class")
-            splits = list(splitter.split(rows.X, rows.y, rows.groups))
+            if isinstance(cv, str | Integral):
+                splits = _own_splits(cv, rows, stratify, seed)
+            else:
+                splits = list(_seeded(cv, seed).split(rows.X, rows.y, rows.groups))
     splits = [(train, test) for train, test in splits if len(train) and len(test)]
     if not splits:
         raise ValueError("cv gave no split with both training and test rows.")
@@ -81,22 +89,62 @@ def _locate(positions: Any, rows: Rows, n_given: int) -> np.ndarray:
     return located[located >= 0]
 
 
-def _seeded_splitter(cv: Any, rows: Rows, stratify: bool, seed: int) -> Any:
-    if not isinstance(cv, str | Integral):
-        if getattr(cv, "random_state", 0) is None:
-            cv = copy.copy(cv)
-            cv.random_state = seed
-        return cv
+def _seeded(splitter: Any, seed: int) -> Any:
+    if getattr(splitter, "random_state", 0) is None:
+        splitter = copy.copy(splitter)
+        splitter.random_state = seed
+    return splitter
 
-    grouped = rows.groups is not None
-    most_folds = len(rows) if rows.groups is None else len(np.unique(rows.groups))
+
+def _own_splits(cv: Any, rows: Rows, stratify: bool, seed: int) -> list[Split]:
+    """Folds that keep each group together, and identical rows too."""
+    originals = _originals(rows.X)
+    if rows.groups is not None:
+        groups = _joined(rows.groups, originals)
+        splitter = _own_splitter(cv, rows.y, groups, stratify, seed)
+        return list(splitter.split(rows.X, rows.y, groups))
+    # Copies follow their original, as scikit-learn's group splitters are slow on many groups.
+    distinct, position = np.unique(originals, return_inverse=True)
+    y = rows.y[distinct]
+    splits = _own_splitter(cv, y, None, stratify, seed).split(distinct, y)
+    tested = (np.isin(position, test) for _, test in splits)
+    return [(np.flatnonzero(~is_tested), np.flatnonzero(is_tested)) for is_tested in tested]
+
+
+def _originals(X: np.ndarray) -> np.ndarray:
+    """For each row, the position of the first that is identical, or its own if it is common.
+
+    New data will hold a common row too, as it holds each of a few categories. To hold all its
+    copies out would test what the model is never asked.
+    """
+    _, first, which, counts = np.unique(
+        X, axis=0, return_index=True, return_inverse=True, return_counts=True
+    )
+    is_common = (counts > LARGEST_SHARE * len(X)) | (len(first) ** 2 <= len(X))
+    which = which.ravel()
+    return np.where(is_common[which], np.arange(len(X)), first[which])
+
+
+def _joined(groups: np.ndarray, originals: np.ndarray) -> np.ndarray:
+    """The groups, with those that share a row made one, unless that would overfill a fold."""
+    labels, groups = np.unique(groups, return_inverse=True)
+    shared = coo_array((np.ones(len(groups)), (groups, groups[originals])), (len(labels),) * 2)
+    joined = connected_components(shared, directed=False)[1][groups]
+    return groups if np.bincount(joined).max() > LARGEST_SHARE * len(groups) else joined
+
+
+def _own_splitter(
+    cv: Any, y: np.ndarray, groups: np.ndarray | None, stratify: bool, seed: int
+) -> Any:
+    grouped = groups is not None
+    most_folds = len(y) if groups is None else len(np.unique(groups))
     if most_folds < 2:
         raise ValueError(f"Cross-validation needs at least 2 {'groups' if grouped else 'rows'}.")
     if isinstance(cv, str):
         return model_selection.LeaveOneGroupOut() if grouped else model_selection.LeaveOneOut()
     n_splits = min(int(cv), most_folds)
-    if stratify and np.bincount(rows.y).max() > 1:
-        n_splits = min(n_splits, int(np.bincount(rows.y).max()))
+    if stratify and np.bincount(y).max() > 1:
+        n_splits = min(n_splits, int(np.bincount(y).max()))
         kind = model_selection.StratifiedGroupKFold if grouped else model_selection.StratifiedKFold
     else:
         kind = model_selection.GroupKFold if grouped else model_selection.KFold

@@ -32,7 +32,8 @@ class SelfTuningSVC(ClassifierMixin, SelfTuningSVM):
     Args:
         kernel: "rbf" or "linear".
         cv: A number of stratified, shuffled folds, "loo" for leave-one-out, a splitter, or
-            (train, test) pairs. The first two keep the `groups` given to `fit` together.
+            (train, test) pairs. The first two keep identical rows together, and the `groups`
+            given to `fit`.
         budget: How many points to try. Without it, the default search stops by itself and the
             others try 440.
         time_budget: Seconds after which no new point is tried.

@@ -106,7 +106,10 @@ def test_reports_and_fits_the_selected_point(select):
 def test_features_are_scaled_inside_each_fold(cv, method):
     X, y = OVERLAP[0].copy(), OVERLAP[1]
     X[3] = 40  # an outlier, so that scaling before splitting would show
-    splitter = model_selection.LeaveOneOut() if cv == "loo" else cv
+    splitter = cv
+    if cv == "loo":
+        copies = np.unique(X, axis=0, return_inverse=True)[1]
+        splitter = model_selection.LeaveOneGroupOut().split(X, y, copies)
     expected = model_selection.cross_val_predict(reference(), X, y, cv=splitter)
     model = fixed(method, cv=cv).fit(X, y)
     assert model.cv_accuracy_ == pytest.approx(np.mean(expected == y))
@@ -148,10 +151,55 @@ def test_rows_of_zero_weight_are_as_if_absent(kind):
 def test_groups_stay_together(kind, cv):
     rng = np.random.default_rng(0)
     X, y = np.tile(rng.normal(size=(24, 6)), (4, 1)), np.tile(np.arange(24) % 2, 4)
+    X += 1e-6 * rng.normal(size=X.shape)
     grouped = fixed(kind, cv=cv).fit(X, y, groups=np.tile([f"g{i}" for i in range(24)], 4))
     leaky = fixed(kind, cv=8).fit(X, y)
     assert leaky.search_result_.best.details["skill"] > 0.9
     assert grouped.search_result_.best.details["skill"] < 0.5
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("cv", "groups"), [(5, None), ("loo", None), (5, np.arange(120))])
+def test_identical_rows_stay_together(kind, cv, groups):
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(40, 6)), (3, 1)), np.tile(np.arange(40) % 2, 3)
+    assert fixed(kind, cv=cv).fit(X, y, groups=groups).search_result_.best.details["skill"] < 0.3
+
+
+def test_copies_of_noise_are_not_learnable():
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(150, 5)), (2, 1)), np.tile(rng.integers(2, size=150), 2)
+    assert SelfTuningSVC(random_state=0).fit(X, y).cv_accuracy_ < 0.62
+
+
+def test_every_copy_is_tested_once_and_apart_from_its_original():
+    X = np.r_[np.arange(30.0), -0.0, [7] * 5, 8][:, None]
+    y = np.arange(len(X)) % 2
+    rows = Rows(X, y, np.ones(len(X)), None, np.arange(len(X)))
+    splits = draw_splits(5, rows, len(X), stratify=True, rng=np.random.default_rng(0))
+    assert sorted(np.concatenate([test for _, test in splits])) == list(range(len(X)))
+    assert not any(np.isin(X[test], X[train]).any() for train, test in splits)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(100) // 5])
+def test_a_few_categories_are_not_held_out_whole(groups):
+    X = np.random.default_rng(0).integers(2, size=(100, 3))
+    assert SelfTuningSVC(random_state=0).fit(X, X.sum(axis=1) % 2, groups=groups).cv_accuracy_ == 1
+
+
+def test_a_row_that_fills_half_the_data_is_in_every_fold():
+    X, y = np.r_[np.zeros(50), np.arange(1, 51)][:, None], np.arange(100) % 2
+    rows = Rows(X, y, np.ones(100), None, np.arange(100))
+    splits = draw_splits(5, rows, 100, stratify=True, rng=np.random.default_rng(0))
+    assert [(len(test), X[test].min()) for _, test in splits] == [(20, 0)] * 5
+
+
+def test_a_row_that_all_groups_share_does_not_join_them():
+    X, y = OVERLAP[0].copy(), OVERLAP[1]
+    X[:4] = 0
+    rows = Rows(X, y, np.ones(80), np.arange(80) % 4, np.arange(80))
+    splits = draw_splits("loo", rows, 80, stratify=True, rng=np.random.default_rng(0))
+    assert [set(test % 4) for _, test in splits] == [{0}, {1}, {2}, {3}]
 
 
 class Spy(model_selection.GroupKFold):
