@@ -56,8 +56,9 @@ def anneal(
     """Minimizes a cost by simulated annealing over named ranges.
 
     The walk cools over the evaluation budget or the time budget, whichever is going faster.
-    An evaluation that raises or is not finite is recorded as failed, and the search goes on.
-    Ctrl-C ends it with a warning and returns what it has.
+    A programming error in the cost, such as a `NameError`, is raised at once. An evaluation that
+    raises anything else or is not finite is recorded as failed; the search goes on, and warns at
+    its end unless the cost was `math.inf`. Ctrl-C ends it with a warning and returns what it has.
 
     Args:
         cost: Takes a dict of parameters. Returns a number, or a mapping with a "cost" entry and

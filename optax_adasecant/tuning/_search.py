@@ -2,12 +2,14 @@
 
 import math
 import time
+import traceback
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, SupportsFloat, TypedDict
 
 import numpy as np
+from sklearn.exceptions import FitFailedWarning
 from tqdm import tqdm
 
 from ._centre import best_index, centre_of_mass, select_group
@@ -19,6 +21,8 @@ Cost = Callable[[Params], SupportsFloat | Mapping[str, Any]]
 
 # A short time budget should not end in an error because the first few points happened to fail.
 _ATTEMPTS_PAST_DEADLINE = 10
+# These tell of a mistake in the cost function, not of a bad point.
+_PROGRAMMING_ERRORS = (AttributeError, ImportError, LookupError, NameError, SyntaxError, TypeError)
 
 
 class SearchOptions(TypedDict, total=False):
@@ -43,6 +47,10 @@ class SearchOptions(TypedDict, total=False):
 
 class SearchError(ValueError):
     """Every evaluation of a search failed."""
+
+
+class StallError(RuntimeError):
+    """A solver reached its iteration cap. Searches expect that, so it gets no warning."""
 
 
 class _OutOfTimeError(Exception):
@@ -73,6 +81,7 @@ class Recorder:
         self._start = time.monotonic()
         self._lowest = math.inf
         self._failures: Counter[str] = Counter()
+        self._surprises: Counter[str] = Counter()
         self._first_exception: Exception | None = None
 
     @property
@@ -97,16 +106,31 @@ class Recorder:
     def _call_cost(self, params: Params) -> Evaluation:
         try:
             returned = self._cost(dict(params))
-            details = dict(returned) if isinstance(returned, Mapping) else {"cost": returned}
-            if "cost" not in details:
-                raise TypeError("the cost function returned a mapping without a 'cost' entry")
-            cost = float(details.pop("cost"))
-        except Exception as exception:
-            self._first_exception = self._first_exception or exception
-            return Evaluation(params, math.inf, failure=f"{type(exception).__name__}: {exception}")
-        if not math.isfinite(cost):
-            return Evaluation(params, math.inf, details, f"the cost was {cost}")
-        return Evaluation(params, cost, details)
+        except _PROGRAMMING_ERRORS as error:
+            error.add_note(f"The cost function was called with {params}.")
+            raise
+        except Exception as error:
+            failure = f"{type(error).__name__}: {error}"
+            if not isinstance(error, StallError):
+                self._surprises[failure] += 1
+                self._first_exception = self._first_exception or error
+            return Evaluation(params, math.inf, failure=failure)
+        cost, details = _cost_and_details(returned)
+        if math.isfinite(cost):
+            return Evaluation(params, cost, details)
+        failure = f"the cost was {cost}"
+        if cost != math.inf:  # which is how a cost function rules a point out
+            self._surprises[failure] += 1
+        return Evaluation(params, math.inf, details, failure)
+
+    def _warn_of_failures(self) -> None:
+        if self._surprises:
+            message = f"{self._surprises.total()} of the search's evaluations failed. "
+            message += _most_often(self._surprises)
+            if self._first_exception is not None:
+                lines = traceback.format_exception(self._first_exception)
+                message += f"\nThe first error:\n{''.join(lines)}"
+            warnings.warn(message, FitFailedWarning, stacklevel=4)
 
     def _summarize(self, stop_reason: StopReason, radius: float, band: float) -> SearchResult:
         space, evaluations = self._space, tuple(self.evaluations)
@@ -114,8 +138,7 @@ class Recorder:
         if not np.isfinite(costs).any():
             if stop_reason == "interrupted":
                 raise KeyboardInterrupt
-            reasons = "".join(f"\n  {n} × {why}" for why, n in self._failures.most_common(3))
-            message = f"All {len(evaluations)} evaluations failed. Most often:{reasons}"
+            message = f"All {len(evaluations)} evaluations failed. {_most_often(self._failures)}"
             raise SearchError(message) from self._first_exception
 
         points = np.array([space.point(evaluation.params) for evaluation in evaluations])
@@ -139,6 +162,21 @@ class Recorder:
             path=tuple(self.path),
             stop_reason=stop_reason,
         )
+
+
+def _cost_and_details(returned: Any) -> tuple[float, dict[str, Any]]:
+    details = dict(returned) if isinstance(returned, Mapping) else {"cost": returned}
+    try:
+        return float(details.pop("cost")), details
+    except (KeyError, TypeError, ValueError):
+        raise TypeError(
+            "The cost function must return a number, or a mapping with one under 'cost', "
+            f"got {returned!r}."
+        ) from None
+
+
+def _most_often(failures: Counter[str]) -> str:
+    return "Most often:" + "".join(f"\n  {n} × {why}" for why, n in failures.most_common(3))
 
 
 def run_search(
@@ -180,6 +218,7 @@ def run_search(
         except KeyboardInterrupt:
             stop_reason = "interrupted"
     result = recorder._summarize(stop_reason, radius, band)
+    recorder._warn_of_failures()
     if result.stop_reason == "interrupted":
         message = f"Search interrupted; keeping its {len(result.evaluations)} evaluations."
         warnings.warn(message, stacklevel=3)

@@ -2,8 +2,11 @@
 
 import math
 import time
+import traceback
 import warnings
 from numbers import Integral
+
+from sklearn.exceptions import FitFailedWarning
 
 from ._descent import descend, usual_start
 from ._folds import Rows, Split, strata, thinned
@@ -66,8 +69,13 @@ def descend_in_stages(
             break
         try:
             cost, result = stage(size, sparsest([*result.evaluations, result.centre]).params, left)
-        except SearchError:
-            break  # The solver stalls on this many rows; the final fit may work far longer.
+        except SearchError as error:
+            # Without a cause, the solver stalls on this many rows; the final fit may work longer.
+            if error.__cause__:
+                cause = "".join(traceback.format_exception(error.__cause__))
+                message = f"The search failed on {size} rows; keeping its last stage.\n{cause}"
+                warnings.warn(message, FitFailedWarning, stacklevel=6)
+            break
         except KeyboardInterrupt:
             warnings.warn("Search interrupted; keeping its last stage.", stacklevel=6)
             break

@@ -13,6 +13,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from ._folds import Rows, Split, draw_splits
 from ._losses import MOST_GIVEN_UP, mean_and_standard_error
 from ._scaling import Scaling, ScalingMethod
+from ._search import StallError
 from ._space import Params
 from ._tasks import Measures, Task
 
@@ -143,10 +144,6 @@ class Validation(ABC):
         tested = np.concatenate([each.tested for each in outcomes])
         outputs = np.concatenate([getattr(each, field) for each in outcomes])
         return self.rows.y[tested], outputs, self.rows.weights[tested]
-
-
-class StallError(RuntimeError):
-    """The solver reached its iteration cap."""
 
 
 class LossValidation(Validation):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn import datasets
+from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC, SVR
@@ -198,6 +199,12 @@ def failing_in_the_second_stage(monkeypatch, error):
 def test_ctrl_c_in_a_later_stage_keeps_the_one_before(fitted_sizes, monkeypatch):
     model = failing_in_the_second_stage(monkeypatch, KeyboardInterrupt)
     with pytest.warns(UserWarning, match="interrupted"):
+        assert model.fit(*MOONS).score(*MOONS) > 0.8
+
+
+def test_a_later_stage_that_fails_is_reported(fitted_sizes, monkeypatch):
+    model = failing_in_the_second_stage(monkeypatch, MemoryError)
+    with pytest.warns(FitFailedWarning, match="(?s)failed on 120 rows.*Traceback.*MemoryError"):
         assert model.fit(*MOONS).score(*MOONS) > 0.8
 
 

@@ -26,7 +26,9 @@ from optax_adasecant.tuning import (
 )
 from optax_adasecant.tuning._folds import Rows, balanced_subsets, draw_splits, draw_subset
 
-pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::sklearn.exceptions.ConvergenceWarning", "error::sklearn.exceptions.FitFailedWarning"
+)
 
 IRIS = datasets.load_iris(return_X_y=True)
 # Versicolor and virginica overlap, so that a wrong fold or weight changes the accuracy.

@@ -34,7 +34,7 @@ def headless():
 
 
 def cost(params):
-    return math.nan if params["a"] > 50 else sum(math.log(v / 2) ** 2 for v in params.values()) / 99
+    return math.inf if params["a"] > 50 else sum(math.log(v / 2) ** 2 for v in params.values()) / 99
 
 
 def drawn(ax, label):

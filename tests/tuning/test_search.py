@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.exceptions import FitFailedWarning
 
 from optax_adasecant.tuning import (
     SearchError,
@@ -95,9 +96,10 @@ def test_the_seed_decides_the_result(search):
 
 
 @every_search
-@pytest.mark.parametrize("outcome", [lambda: math.nan, lambda: -math.inf, lambda: 1 / 0, list])
+@pytest.mark.parametrize("outcome", [lambda: math.nan, lambda: -math.inf, lambda: 1 / 0])
 def test_a_failure_neither_wins_nor_stops_the_search(search, outcome):
-    result = search(lambda p: outcome() if p["a"] > 1 else bowl(p), RANGES, budget=100, **QUIET)
+    with pytest.warns(FitFailedWarning):
+        result = search(lambda p: outcome() if p["a"] > 1 else bowl(p), RANGES, budget=100, **QUIET)
     assert len(result.evaluations) > 50
     assert all((e.failure is not None) == (e.params["a"] > 1) for e in result.evaluations)
     assert result.best.params["a"] <= 1
@@ -106,16 +108,70 @@ def test_a_failure_neither_wins_nor_stops_the_search(search, outcome):
 
 @every_search
 def test_says_why_when_all_fail(search):
-    with pytest.raises(SearchError, match="KeyError: 'typo'") as raised:
-        search(lambda p: p["typo"], RANGES, budget=20, **QUIET)
-    assert isinstance(raised.value.__cause__, KeyError)
+    with pytest.raises(SearchError, match="× ZeroDivisionError") as raised:
+        search(lambda p: 1 / 0, RANGES, budget=20, **QUIET)
+    assert isinstance(raised.value.__cause__, ZeroDivisionError)
     with pytest.raises(SearchError, match="the cost was nan"):
         search(lambda p: math.nan, RANGES, budget=20, **QUIET)
 
 
+@every_search
+@pytest.mark.parametrize(
+    ("mistake", "error"),
+    [
+        (lambda p: undefined, NameError),  # noqa: F821
+        (lambda p: p["typo"], KeyError),
+        (lambda p: p.a, AttributeError),
+        (lambda p: bowl(), TypeError),
+        (lambda p: __import__("optax_adasecant.typo"), ImportError),
+    ],
+)
+def test_a_programming_error_stops_the_search_at_once(search, mistake, error):
+    calls = []
+
+    def cost(params):
+        calls.append(params)
+        return bowl(params) if len(calls) < 3 else mistake(params)
+
+    with pytest.raises(error) as raised:
+        search(cost, RANGES, **QUIET)
+    assert len(calls) == 3
+    assert str(calls[-1]) in raised.value.__notes__[0]
+
+
+@pytest.mark.parametrize("returned", [None, "low", {"loss": 1}, np.ones(2)])
+def test_a_cost_that_is_no_number_is_refused(returned):
+    with pytest.raises(TypeError, match="must return a number"):
+        anneal(lambda p: returned, RANGES, **QUIET)
+
+
+def test_failures_get_one_warning_with_the_first_traceback():
+    errors = [ValueError("too wide"), ValueError("too wide"), MemoryError("too deep")]
+
+    def train(params):
+        if errors:
+            raise errors.pop()
+        return bowl(params)
+
+    with pytest.warns(FitFailedWarning, match="^3 of the search's evaluations failed") as caught:
+        anneal(train, RANGES, budget=20, **QUIET)
+    (warning,) = caught
+    summary, first = str(warning.message).split("Traceback")
+    assert "2 × ValueError: too wide" in summary
+    assert "in train" in first and first.endswith("MemoryError: too deep\n")
+    assert warning.filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_cost_rules_a_point_out_quietly():
+    result = anneal(lambda p: math.inf if p["a"] > 1 else bowl(p), RANGES, budget=40, **QUIET)
+    assert np.isinf(result.costs).any()
+
+
 def test_a_centre_that_fails_gives_way_to_the_best_point():
     costs = iter([0.1] * 50)
-    result = random_search(lambda p: next(costs), {"a": (1, 2)}, budget=50, **QUIET)
+    with pytest.warns(FitFailedWarning, match="StopIteration"):
+        result = random_search(lambda p: next(costs), {"a": (1, 2)}, budget=50, **QUIET)
     assert len(result.group) == 50
     assert result.centre is result.best
 
@@ -147,7 +203,7 @@ def test_time_budget(search, slow):
 
 
 def test_time_budget_waits_briefly_for_a_first_success(slow):
-    costs = iter([math.nan, math.nan, 0.5])
+    costs = iter([math.inf, math.inf, 0.5])
     assert anneal(slow(lambda p: next(costs)), RANGES, time_budget=1, **QUIET).best.cost == 0.5
     with pytest.raises(SearchError, match="All 10 "):
         anneal(slow(lambda p: math.nan), RANGES, time_budget=1, **QUIET)
