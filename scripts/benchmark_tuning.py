@@ -9,7 +9,7 @@ from benchmarks.results import with_tables
 from benchmarks.tuning import report
 from benchmarks.tuning.experiments import RESULTS, run
 
-Experiment = Literal["comparison", "wisconsin", "searches"]
+Experiment = Literal["comparison", "rare", "wisconsin", "searches"]
 
 
 def main(

@@ -85,6 +85,18 @@ SET_ASIDE = {
 }
 DATASETS = DEVELOPMENT | SET_ASIDE
 
+# Two classes, the second drawn for 2% of the rows.
+RARE = {
+    f"{features} features, {informative} informative": _generated(
+        datasets.make_classification,
+        600,
+        n_features=features,
+        n_informative=informative,
+        weights=[0.98],
+    )
+    for features, informative in [(6, 2), (10, 5), (20, 2), (20, 8)]
+}
+
 
 def read_wisconsin(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """The complete rows of Wolberg and Mangasarian's Wisconsin Breast Cancer (original) data.

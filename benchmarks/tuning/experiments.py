@@ -1,4 +1,4 @@
-"""Three experiments. Each is a table of runs, and each run returns what it measured."""
+"""Four experiments. Each is a table of runs, and each run returns what it measured."""
 
 import time
 import warnings
@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
@@ -18,7 +20,7 @@ from benchmarks.results import Results, rounded
 from optax_adasecant.tuning import PenalizedSVC, PenalizedSVR, SelfTuningSVC, SelfTuningSVR
 
 from . import peers
-from .datasets import DATASETS, Dataset, Task, read_wisconsin
+from .datasets import DATASETS, RARE, Dataset, Task, read_wisconsin
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -52,6 +54,16 @@ def compare(method: Callable[..., Any], dataset: Dataset, seed: int, file: Path)
     return {"score": rounded(score), "n_support": n_support, "seconds": rounded(seconds)}
 
 
+def rare(weighting: Any, dataset: Dataset, seed: int, file: Path) -> Record:
+    """The held-out balanced accuracy."""
+    task = dataset.task(file, seed)
+    model = SelfTuningSVC(class_weight=weighting, random_state=seed)
+    if weighting == "untuned":
+        model = make_pipeline(StandardScaler(), SVC(class_weight="balanced"))
+    predictions = model.fit(task.X_train, task.y_train).predict(task.X_test)
+    return {"score": rounded(balanced_accuracy_score(task.y_test, predictions))}
+
+
 def wisconsin(class_weight: Any, seed: int, file: Path) -> Record:
     """The paper's experiment."""
     cv = StratifiedKFold(10, shuffle=True, random_state=seed)
@@ -80,12 +92,19 @@ METHODS = {
     "Optuna": partial(peer, peers.optuna_study),
 }
 SEARCHES = {"Annealing": "anneal", "Random": "random", "TPE": peers.tpe_search}
+WEIGHTINGS = ("untuned", "balanced", "search")
 EXPERIMENTS: dict[str, dict[Key, Callable[[Path], Record]]] = {
     "comparison": {
         (name, label, seed): partial(compare, method, dataset, seed)
         for name, dataset in DATASETS.items()
         for seed in range(dataset.splits)
         for label, method in METHODS.items()
+    },
+    "rare": {
+        (name, weighting, seed): partial(rare, weighting, dataset, seed)
+        for name, dataset in RARE.items()
+        for weighting in WEIGHTINGS
+        for seed in range(5)
     },
     "wisconsin": {
         (weights or "none", seed): partial(wisconsin, weights, seed)

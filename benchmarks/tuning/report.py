@@ -7,8 +7,8 @@ import numpy as np
 
 from benchmarks.results import fixed, origins_table, table
 
-from .datasets import DATASETS, SET_ASIDE
-from .experiments import METHODS, SEARCHES, Key, Record, saved, store
+from .datasets import DATASETS, RARE, SET_ASIDE
+from .experiments import METHODS, SEARCHES, WEIGHTINGS, Key, Record, saved, store
 
 Runs = dict[Key, Record]
 
@@ -43,6 +43,17 @@ def comparison_table(runs: Runs) -> str:
     return table(header, rows, padding="")
 
 
+def rare_table(runs: Runs) -> str:
+    def cell(name: str, weighting: str) -> str | None:
+        ours, theirs = (_values(runs, (name, x), "score") for x in (weighting, "untuned"))
+        behind = sum(a < b for a, b in zip(ours, theirs, strict=False))
+        mean = fixed(_mean(runs, (name, weighting), "score"), 3)
+        return f"{mean} ({behind})" if behind else mean
+
+    rows = ([name, *(cell(name, weighting) for weighting in WEIGHTINGS)] for name in RARE)
+    return table(["Data", "Untuned", '`"balanced"`', '`"search"`'], rows, padding="")
+
+
 def wisconsin_table(runs: Runs) -> str:
     rows = [
         [
@@ -69,7 +80,12 @@ def searches_table(runs: Runs) -> str:
     return table(["Data", *SEARCHES, "Best's spread", "Centre's spread"], rows, padding="")
 
 
-TABLES = {"comparison": comparison_table, "wisconsin": wisconsin_table, "searches": searches_table}
+TABLES = {
+    "comparison": comparison_table,
+    "rare": rare_table,
+    "wisconsin": wisconsin_table,
+    "searches": searches_table,
+}
 
 
 def tables(folder: Path) -> dict[str, str]:
