@@ -1,4 +1,4 @@
-"""Three experiments. Each is a table of runs, and each run returns what it measured."""
+"""Four experiments. Each is a table of runs, and each run returns what it measured."""
 
 import time
 import warnings
@@ -8,17 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import StratifiedKFold
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from benchmarks.results import Results, rounded
-from optax_adasecant.tuning import SelfTuningSVC, SelfTuningSVR
+from optax_adasecant.tuning import PenalizedSVC, PenalizedSVR, SelfTuningSVC, SelfTuningSVR
 
 from . import peers
-from .datasets import DATASETS, Dataset, Task, read_wisconsin
+from .datasets import DATASETS, RARE, Dataset, Task, read_wisconsin
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -52,10 +54,20 @@ def compare(method: Callable[..., Any], dataset: Dataset, seed: int, file: Path)
     return {"score": rounded(score), "n_support": n_support, "seconds": rounded(seconds)}
 
 
+def rare(weighting: Any, dataset: Dataset, seed: int, file: Path) -> Record:
+    """The held-out balanced accuracy."""
+    task = dataset.task(file, seed)
+    model = SelfTuningSVC(class_weight=weighting, random_state=seed)
+    if weighting == "untuned":
+        model = make_pipeline(StandardScaler(), SVC(class_weight="balanced"))
+    predictions = model.fit(task.X_train, task.y_train).predict(task.X_test)
+    return {"score": rounded(balanced_accuracy_score(task.y_test, predictions))}
+
+
 def wisconsin(class_weight: Any, seed: int, file: Path) -> Record:
     """The paper's experiment."""
     cv = StratifiedKFold(10, shuffle=True, random_state=seed)
-    model = SelfTuningSVC(complexity_weight=1, cv=cv, class_weight=class_weight, random_state=seed)
+    model = PenalizedSVC(cv=cv, class_weight=class_weight, random_state=seed)
     model.fit(*read_wisconsin(file))
     return {"accuracy": rounded(model.cv_accuracy_), "n_support": len(model.support_)}
 
@@ -63,8 +75,8 @@ def wisconsin(class_weight: Any, seed: int, file: Path) -> Record:
 def minimize(search: Any, dataset: Dataset, seed: int, file: Path) -> Record:
     """One search of the published cost. The seed changes the folds and the walk, not the rows."""
     task = dataset.task(file, seed=0)
-    kind = SelfTuningSVR if task.is_regression else SelfTuningSVC
-    model = kind(complexity_weight=1, search=search, budget=200, random_state=seed)
+    kind = PenalizedSVR if task.is_regression else PenalizedSVC
+    model = kind(search=search, budget=200, random_state=seed)
     result = model.fit(task.X_train, task.y_train).search_result_
     points = {
         name: [rounded(value) for value in np.log(list(point.params.values()))]
@@ -80,12 +92,19 @@ METHODS = {
     "Optuna": partial(peer, peers.optuna_study),
 }
 SEARCHES = {"Annealing": "anneal", "Random": "random", "TPE": peers.tpe_search}
+WEIGHTINGS = ("untuned", "balanced", "search")
 EXPERIMENTS: dict[str, dict[Key, Callable[[Path], Record]]] = {
     "comparison": {
         (name, label, seed): partial(compare, method, dataset, seed)
         for name, dataset in DATASETS.items()
         for seed in range(dataset.splits)
         for label, method in METHODS.items()
+    },
+    "rare": {
+        (name, weighting, seed): partial(rare, weighting, dataset, seed)
+        for name, dataset in RARE.items()
+        for weighting in WEIGHTINGS
+        for seed in range(5)
     },
     "wisconsin": {
         (weights or "none", seed): partial(wisconsin, weights, seed)

@@ -16,6 +16,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from optax_adasecant.tuning import (
     Choice,
     Linear,
+    PenalizedSVC,
+    PenalizedSVR,
     SearchError,
     SelfTuningSVC,
     SelfTuningSVR,
@@ -24,7 +26,9 @@ from optax_adasecant.tuning import (
 )
 from optax_adasecant.tuning._folds import Rows, balanced_subsets, draw_splits, draw_subset
 
-pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::sklearn.exceptions.ConvergenceWarning", "error::sklearn.exceptions.FitFailedWarning"
+)
 
 IRIS = datasets.load_iris(return_X_y=True)
 # Versicolor and virginica overlap, so that a wrong fold or weight changes the accuracy.
@@ -32,7 +36,8 @@ OVERLAP = IRIS[0][50:130, :2], IRIS[1][50:130] - 1
 POINT = {"C": (8.0, 8.0), "gamma": (2.0, 2.0)}
 NEAR = {"C": (1, 100), "gamma": (0.1, 2)}
 both = pytest.mark.parametrize("kind", [SelfTuningSVC, SelfTuningSVR])
-both_methods = pytest.mark.parametrize("weight", [None, 1], ids=["default", "published"])
+both_methods = pytest.mark.parametrize("method", [SelfTuningSVC, PenalizedSVC])
+KINDS = [SelfTuningSVC, SelfTuningSVR, PenalizedSVC, PenalizedSVR]
 
 
 def quick(kind=SelfTuningSVC, **settings):
@@ -44,8 +49,8 @@ def fixed(kind=SelfTuningSVC, **settings):
     return quick(kind, **{"budget": 1, "ranges": ranges, "scaling": "minmax"} | settings)
 
 
-def published(kind=SelfTuningSVC, **settings):
-    return quick(kind, complexity_weight=1, **settings)
+def published(**settings):
+    return quick(PenalizedSVC, **settings)
 
 
 def reference(**settings):
@@ -59,7 +64,7 @@ def sinc(rows, noise, seed):
 
 
 @parametrize_with_checks(
-    [SelfTuningSVC(budget=4, cv=2), SelfTuningSVR(budget=4, cv=2)],
+    [kind(budget=4, cv=2) for kind in KINDS],
     expected_failed_checks=lambda _: {
         "check_sample_weight_equivalence_on_dense_data": "scikit-learn's own SVMs fail it too"
     },
@@ -100,12 +105,15 @@ def test_reports_and_fits_the_selected_point(select):
 
 @both_methods
 @pytest.mark.parametrize("cv", ["loo", model_selection.KFold(4, shuffle=True, random_state=1)])
-def test_features_are_scaled_inside_each_fold(cv, weight):
+def test_features_are_scaled_inside_each_fold(cv, method):
     X, y = OVERLAP[0].copy(), OVERLAP[1]
     X[3] = 40  # an outlier, so that scaling before splitting would show
-    splitter = model_selection.LeaveOneOut() if cv == "loo" else cv
+    splitter = cv
+    if cv == "loo":
+        copies = np.unique(X, axis=0, return_inverse=True)[1]
+        splitter = model_selection.LeaveOneGroupOut().split(X, y, copies)
     expected = model_selection.cross_val_predict(reference(), X, y, cv=splitter)
-    model = fixed(cv=cv, complexity_weight=weight).fit(X, y)
+    model = fixed(method, cv=cv).fit(X, y)
     assert model.cv_accuracy_ == pytest.approx(np.mean(expected == y))
     np.testing.assert_array_equal(model.support_, reference().fit(X, y)[-1].support_)
 
@@ -118,13 +126,13 @@ def test_other_scalings(scaling, steps):
 
 
 @both_methods
-def test_sample_weight_reaches_fitting_and_scoring(weight):
+def test_sample_weight_reaches_fitting_and_scoring(method):
     X, y = OVERLAP
     weights = np.random.default_rng(0).exponential(size=len(y))
     cv = model_selection.KFold(4, shuffle=True, random_state=0)
     params = {"svc__sample_weight": weights / weights.mean()}
     expected = model_selection.cross_val_predict(reference(), X, y, cv=cv, params=params) == y
-    model = fixed(cv=cv, complexity_weight=weight).fit(X, y, sample_weight=1e6 * weights)
+    model = fixed(method, cv=cv).fit(X, y, sample_weight=1e6 * weights)
     assert model.cv_accuracy_ == pytest.approx(np.average(expected, weights=weights))
     assert model.cv_accuracy_ != pytest.approx(expected.mean())
 
@@ -145,10 +153,55 @@ def test_rows_of_zero_weight_are_as_if_absent(kind):
 def test_groups_stay_together(kind, cv):
     rng = np.random.default_rng(0)
     X, y = np.tile(rng.normal(size=(24, 6)), (4, 1)), np.tile(np.arange(24) % 2, 4)
+    X += 1e-6 * rng.normal(size=X.shape)
     grouped = fixed(kind, cv=cv).fit(X, y, groups=np.tile([f"g{i}" for i in range(24)], 4))
     leaky = fixed(kind, cv=8).fit(X, y)
     assert leaky.search_result_.best.details["skill"] > 0.9
     assert grouped.search_result_.best.details["skill"] < 0.5
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("cv", "groups"), [(5, None), ("loo", None), (5, np.arange(120))])
+def test_identical_rows_stay_together(kind, cv, groups):
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(40, 6)), (3, 1)), np.tile(np.arange(40) % 2, 3)
+    assert fixed(kind, cv=cv).fit(X, y, groups=groups).search_result_.best.details["skill"] < 0.3
+
+
+def test_copies_of_noise_are_not_learnable():
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(150, 5)), (2, 1)), np.tile(rng.integers(2, size=150), 2)
+    assert SelfTuningSVC(random_state=0).fit(X, y).cv_accuracy_ < 0.62
+
+
+def test_every_copy_is_tested_once_and_apart_from_its_original():
+    X = np.r_[np.arange(30.0), -0.0, [7] * 5, 8][:, None]
+    y = np.arange(len(X)) % 2
+    rows = Rows(X, y, np.ones(len(X)), None, np.arange(len(X)))
+    splits = draw_splits(5, rows, len(X), stratify=True, rng=np.random.default_rng(0))
+    assert sorted(np.concatenate([test for _, test in splits])) == list(range(len(X)))
+    assert not any(np.isin(X[test], X[train]).any() for train, test in splits)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(100) // 5])
+def test_a_few_categories_are_not_held_out_whole(groups):
+    X = np.random.default_rng(0).integers(2, size=(100, 3))
+    assert SelfTuningSVC(random_state=0).fit(X, X.sum(axis=1) % 2, groups=groups).cv_accuracy_ == 1
+
+
+def test_a_row_that_fills_half_the_data_is_in_every_fold():
+    X, y = np.r_[np.zeros(50), np.arange(1, 51)][:, None], np.arange(100) % 2
+    rows = Rows(X, y, np.ones(100), None, np.arange(100))
+    splits = draw_splits(5, rows, 100, stratify=True, rng=np.random.default_rng(0))
+    assert [(len(test), X[test].min()) for _, test in splits] == [(20, 0)] * 5
+
+
+def test_a_row_that_all_groups_share_does_not_join_them():
+    X, y = OVERLAP[0].copy(), OVERLAP[1]
+    X[:4] = 0
+    rows = Rows(X, y, np.ones(80), np.arange(80) % 4, np.arange(80))
+    splits = draw_splits("loo", rows, 80, stratify=True, rng=np.random.default_rng(0))
+    assert [set(test % 4) for _, test in splits] == [{0}, {1}, {2}, {3}]
 
 
 class Spy(model_selection.GroupKFold):
@@ -198,12 +251,11 @@ def test_grouped_folds_are_stratified():
         assert [y[test].sum() for _, test in splits] == [4] * 5
 
 
-@both
-@both_methods
-def test_a_seeded_fit_leaves_the_global_generator_alone(kind, weight):
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_seeded_fit_leaves_the_global_generator_alone(kind):
     before = pickle.dumps(np.random.get_state())
     cv = model_selection.ShuffleSplit(2)
-    quick(kind, complexity_weight=weight, cv=cv, budget=3, ranges=NEAR).fit(*IRIS)
+    quick(kind, cv=cv, budget=3, ranges=NEAR).fit(*IRIS)
     assert pickle.dumps(np.random.get_state()) == before
 
 
@@ -261,20 +313,60 @@ def test_balanced_weights_for_three_classes_are_normalized_inverse_frequencies()
     np.testing.assert_allclose(actual, expected, atol=0.01)
 
 
-@pytest.mark.parametrize(("weight", "budget"), [(None, None), (1, 60)])
+@pytest.mark.parametrize(("method", "budget"), [(SelfTuningSVC, None), (PenalizedSVC, 60)])
 @pytest.mark.parametrize("class_weight", [None, "balanced", "search"])
-def test_a_constant_does_not_win_on_a_rare_class(class_weight, weight, budget):
+def test_a_constant_does_not_win_on_a_rare_class(class_weight, method, budget):
     X, y = datasets.make_classification(
         2000, 10, weights=[0.9], flip_y=0.05, class_sep=0.8, random_state=1
     )
-    model = quick(budget=budget, complexity_weight=weight, class_weight=class_weight)
+    model = quick(method, budget=budget, class_weight=class_weight)
     model.fit(X[:300], y[:300])
     assert balanced_accuracy_score(y[300:], model.predict(X[300:])) > 0.65
 
 
+@pytest.mark.parametrize("class_weight", ["balanced", "search"])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_rare_class_is_found_as_well_as_by_an_untuned_balanced_svc(class_weight, seed):
+    X, y = datasets.make_classification(
+        5600, 10, n_informative=5, weights=[0.98], random_state=seed
+    )
+    untuned = make_pipeline(StandardScaler(), SVC(class_weight="balanced"))
+    ours, theirs = (
+        balanced_accuracy_score(y[600:], model.fit(X[:600], y[:600]).predict(X[600:]))
+        for model in (SelfTuningSVC(class_weight=class_weight, random_state=0), untuned)
+    )
+    assert ours >= theirs
+
+
+@both_methods
+def test_balanced_weights_reach_the_error_but_not_the_accuracy(method):
+    X, y = OVERLAP
+    cv = model_selection.StratifiedKFold(5)
+    peer = reference(class_weight={0: 30 / 80, 1: 50 / 80})
+    held_out = model_selection.cross_val_predict(peer, X, y, cv=cv)
+    model = fixed(method, class_weight="balanced", cv=cv).fit(X, y)
+    error = model.search_result_.best.details["error"]
+    assert 1 - error == pytest.approx(balanced_accuracy_score(y, held_out))
+    assert 1 - error != model.cv_accuracy_ == pytest.approx(np.mean(held_out == y))
+
+
+def test_the_weight_search_starts_at_the_balanced_ratio():
+    X, y = IRIS[0][48:], IRIS[1][48:] > 0
+    model = quick(class_weight="search", budget=1).fit(X, y)
+    assert model.best_params_["weight_ratio"] == pytest.approx(2 / 100)
+
+
+def test_a_ratio_found_on_balanced_subsets_is_relative_to_balance():
+    X, y = OVERLAP
+    ranges = POINT | {"weight_ratio": (2, 2)}
+    model = fixed(class_weight="search", balanced_subsets=True, max_subsets=1, ranges=ranges)
+    expected = reference(class_weight={0: 1 / 3 * 30 / 50, 1: 2 / 3}).fit(X, y).decision_function(X)
+    np.testing.assert_allclose(model.fit(X, y).decision_function(X), expected, atol=0.01)
+
+
 def test_a_constant_does_not_win_on_a_noisy_regression():
     X, y = sinc(200, noise=0.45, seed=0)
-    model = published(SelfTuningSVR, budget=120).fit(X, y)
+    model = quick(PenalizedSVR, budget=120).fit(X, y)
     X_new, clean = sinc(500, noise=0, seed=1)
     assert model.score(X_new, clean) > 0.5
 
@@ -320,7 +412,7 @@ def test_a_constant_column_is_ignored_even_if_it_changes_later(kind):
 
 @pytest.mark.parametrize("size", [45, 0.3])
 def test_tunes_on_a_subset_and_fits_all_rows(size):
-    model = fixed(tuning_size=size, complexity_weight=1).fit(*IRIS)
+    model = fixed(PenalizedSVC, tuning_size=size).fit(*IRIS)
     n_support = model.search_result_.best.details["n_support"]
     assert model.cv_cost_ == pytest.approx(1 - model.cv_accuracy_ + np.sqrt(n_support / 45))
     np.testing.assert_array_equal(model.support_, fixed().fit(*IRIS).support_)
@@ -398,7 +490,7 @@ def test_ctrl_c_leaves_a_fitted_model(subsets):
 
 def test_ctrl_c_in_the_final_fit_keeps_the_search():
     class Interrupted(SelfTuningSVC):
-        def _final_model(self, rows, params):
+        def _final_model(self, *arguments):
             raise KeyboardInterrupt
 
     model = quick(Interrupted, tuning_size=60)
@@ -442,11 +534,11 @@ def test_a_refit_forgets_earlier_subsets():
         ({"cv": [([0, 999], [1])]}, {}, "150 rows"),
         ({"cv": model_selection.GroupKFold()}, {}, "groups"),
         ({"budget": 0}, {}, "budget"),
-        ({"complexity_weight": -1}, {}, "complexity_weight"),
+        ({"kind": PenalizedSVC, "complexity_weight": -1}, {}, "complexity_weight"),
         ({"tuning_size": 1.5}, {}, "tuning_size"),
         ({"tuning_size": 4}, {}, "tuning_size"),
         ({"ranges": {"c": (1, 2)}}, {}, "ranges.*'c'"),
-        ({"complexity_exponent": 0}, {}, "complexity_exponent"),
+        ({"kind": PenalizedSVC, "complexity_exponent": 0}, {}, "complexity_exponent"),
         ({"select": "sparse"}, {}, "select"),
         ({"random_state": "0"}, {}, "random_state"),
         ({"n_jobs": 0}, {}, "n_jobs"),
