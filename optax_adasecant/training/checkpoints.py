@@ -21,6 +21,7 @@ from optax_adasecant.training import processes
 from optax_adasecant.training.errors import explained
 from optax_adasecant.training.formats import check_version, versioned
 from optax_adasecant.training.loop import TrainState
+from optax_adasecant.training.metrics import validation_error
 
 History = list[dict[str, Any]]
 
@@ -149,7 +150,7 @@ def _plainly_named(folder: Path) -> Iterator[Path]:
 
 def _best(epochs: list[int], history: History) -> int:
     """Of equals, the one that has trained longest."""
-    errors = {at: row.get("valid_error", math.inf) for at, row in enumerate(history, start=1)}
+    errors = {at: validation_error(row) for at, row in enumerate(history, start=1)}
     return min(sorted(epochs, reverse=True), key=lambda epoch: errors.get(epoch, math.inf))
 
 

@@ -38,23 +38,21 @@ def predict_main(argv: Sequence[str] | None = None) -> int:
 def _train(argv: Sequence[str] | None) -> None:
     flags = parse_train_flags(argv)
     with _explained_failure("training failed"):
-        from optax_adasecant.training import processes
+        from optax_adasecant.training import metrics, processes
         from optax_adasecant.training.run import settings_from, train
 
         settings = settings_from(flags.settings, flags.out if flags.resume else None)
         cluster = flags.cluster
         if cluster.coordinator is not None:
             processes.join(cluster.coordinator, cluster.num_processes, cluster.process_id)
-        history = train(settings, flags.out, resume=flags.resume)
+        with _reporting(processes.is_leader()):
+            history = train(settings, flags.out, resume=flags.resume)
         if not processes.is_leader():
             return
-        last, best = history[-1], min(reversed(history), key=lambda row: row["valid_error"])
-        print(
-            f"Epoch {last['epoch']}: training NLL {last['train_nll']:.4g}, "
-            f"validation error {last['valid_error']:.2%}, test error {last['test_error']:.2%}"
-        )
+        last, best = history[-1], min(reversed(history), key=metrics.validation_error)
+        print(_printable(f"Epoch {last['epoch']}: {metrics.summary(last)}"))
         if best is not last:
-            print(f"Validation was best in epoch {best['epoch']}, at {best['valid_error']:.2%}")
+            print(_printable(f"Epoch {best['epoch']}, the best: {metrics.summary(best)}"))
         print(f"Saved in {_printable(flags.out)}" if flags.out else "Pass --out DIR to keep a run.")
 
 
@@ -64,7 +62,7 @@ def _predict(argv: Sequence[str] | None) -> None:
         from optax_adasecant.training.answers import write_answers
 
         summary = write_answers(**vars(flags))
-        print(summary, file=sys.stdout if flags.out else sys.stderr)
+        print(_printable(summary), file=sys.stdout if flags.out else sys.stderr)
 
 
 def _failed(command: str, error: TrainingError) -> int:
@@ -73,8 +71,9 @@ def _failed(command: str, error: TrainingError) -> int:
 
 
 def _printable(text: str) -> str:
-    """A file's name need not be Unicode."""
-    return text.encode(errors="replace").decode()
+    """A file's name need not be Unicode, nor need the terminal take all of it."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, errors="replace").decode(encoding)
 
 
 @contextlib.contextmanager
@@ -110,8 +109,30 @@ def _command(farewell: str) -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
+@contextlib.contextmanager
+def _reporting(is_wanted: bool) -> Iterator[None]:
+    """Prints how the data is read, which the library only logs."""
+
+    def show(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.INFO and is_wanted:
+            print(_printable(record.getMessage()), flush=True)
+        return False
+
+    logger, handler = logging.getLogger("optax_adasecant.training"), logging.Handler()
+    handler.addFilter(show)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.setLevel(logging.NOTSET)
+        logger.removeHandler(handler)
+
+
 def _quiet_libraries() -> None:
-    logging.basicConfig(format="Warning: %(message)s")
+    warner = logging.StreamHandler()
+    warner.setLevel(logging.WARNING)
+    logging.basicConfig(format="Warning: %(message)s", handlers=[warner])
     # Under Orbax and TFDS, these log the faults that they go on to raise, some with tracebacks.
     for library in ("absl", "asyncio", "urllib3"):
         logging.getLogger(library).setLevel(logging.CRITICAL)

@@ -1,13 +1,16 @@
 """The contents of `settings.json`: enough to check a resumed run, and to predict."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from optax_adasecant.training.data.cells import Format
 from optax_adasecant.training.data.columns import Column
-from optax_adasecant.training.data.encoding import Encoding
+from optax_adasecant.training.data.encoding import Encoding, layout
 from optax_adasecant.training.data.extent import Extent
+from optax_adasecant.training.data.raw import Reading
 from optax_adasecant.training.data.scaling import Scaling
 from optax_adasecant.training.formats import check_version, versioned
 from optax_adasecant.training.settings import Settings
@@ -19,15 +22,28 @@ class Description(NamedTuple):
     classes: list[Any]
     encoding: Encoding
 
+    def reading(self) -> Reading:
+        """How to read rows as this run did."""
+        usual = Reading(self.settings.label_column)
+        named = usual.in_encoding(self.settings.encoding).encodings
+        return usual._replace(
+            encodings=list(dict.fromkeys(["utf-8", *named])),
+            literal=self.settings.labels_are_classes,
+            columns=[column.name for column in self.encoding.columns or []],
+            shape=self.encoding.shape,
+            classes=self.classes,
+        )
+
     def to_json(self) -> dict[str, Any]:
-        shape, columns, scaling, extent = self.encoding
+        shape, columns, scaling, extent, target = self.encoding
         data = {
             "fingerprint": self.fingerprint,
             "classes": self.classes,
             "shape": shape,
-            "columns": columns and [column._asdict() for column in columns],
+            "columns": columns and [c._asdict() | {"format": c.format._asdict()} for c in columns],
             "scaling": scaling._asdict(),
             "extent": extent._asdict(),
+            "target": target and target._asdict(),
         }
         return versioned(settings=dataclasses.asdict(self.settings), data=data)
 
@@ -35,14 +51,39 @@ class Description(NamedTuple):
     def from_json(cls, document: dict[str, Any], source: object) -> "Description":
         """Reads this release's format, or an earlier one."""
         check_version(document, source)
-        data = document["data"]
+        settings, data = document["settings"], document["data"]
         if document["format_version"] == 1:
             data = _from_version_1(data)
-        columns = data["columns"] and [Column(**column) for column in data["columns"]]
+        if document["format_version"] <= 2:
+            settings = settings | {"task": "classification", "labels_are_classes": True}
+            data = _from_version_2(data)
         encoding = Encoding(
-            data["shape"], columns, Scaling(**data["scaling"]), Extent(**data["extent"])
+            data["shape"],
+            _columns(data["columns"]),
+            Scaling(**data["scaling"]),
+            Extent(**data["extent"]),
+            data["target"] and Scaling(**data["target"]),
         )
-        return cls(Settings(**document["settings"]), data["fingerprint"], data["classes"], encoding)
+        return cls(Settings(**settings), data["fingerprint"], data["classes"], encoding)
+
+
+def _columns(stored: list[dict[str, Any]] | None) -> list[Column] | None:
+    return [Column(**c | {"format": Format(**c["format"])}) for c in stored] if stored else None
+
+
+def _from_version_2(data: dict[str, Any]) -> dict[str, Any]:
+    """That format did not tell numbers from dates, and its extent took in the categories."""
+    columns = [
+        column | {"format": {"kind": "category"} if column["categories"] else {"unit": ""}}
+        for column in data["columns"] or []
+    ]
+    is_number = layout(_columns(columns), math.prod(data["shape"]))[1] < 0
+    extent = data["extent"]
+    if not is_number.all():
+        bounds = (np.broadcast_to(extent[end], is_number.shape) for end in ("low", "high"))
+        low, high = (values[is_number].tolist() for values in bounds)
+        extent = Extent(low, high, 0.0)._asdict()
+    return data | {"columns": columns, "extent": extent, "target": None}
 
 
 def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from optax_adasecant.training.choices import CheckpointName, SplitName
 from optax_adasecant.training.errors import TrainingError
-from optax_adasecant.training.settings import Cluster, Settings, flag
+from optax_adasecant.training.settings import Cluster, Settings, check_encoding, flag
 
 
 class TrainFlags(NamedTuple):
@@ -56,7 +56,7 @@ def parse_train_flags(argv: Sequence[str] | None) -> TrainFlags:
 def parse_predict_flags(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(
         "adasecant-predict",
-        description="Classifies rows with a trained network, and scores it if they have labels.",
+        description="Applies a trained network to rows, and scores it if they have labels.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -66,8 +66,8 @@ def parse_predict_flags(argv: Sequence[str] | None) -> argparse.Namespace:
     add(
         "--checkpoint",
         choices=typing.get_args(CheckpointName),
-        default="latest",
-        help="the last epoch's (the default), or that with the lowest validation error",
+        default="best",
+        help="that with the lowest validation error (the default), or the last epoch's",
     )
     add("--confusion-matrix", metavar="PNG", help="a picture to draw, if the rows have labels")
     add("--label-column", help="the column of a table with the labels; by default as in training")
@@ -77,7 +77,10 @@ def parse_predict_flags(argv: Sequence[str] | None) -> argparse.Namespace:
         help="of an input with several; by default the last of these that it has",
     )
     add("--data-dir", help="as for adasecant-train")
-    return parser.parse_args(argv)
+    add("--encoding", help="of a text file that is neither UTF-8, UTF-16 nor as in training")
+    flags = parser.parse_args(argv)
+    check_encoding(flags.encoding)
+    return flags
 
 
 def _argument(field: dataclasses.Field[Any]) -> dict[str, Any]:
@@ -90,7 +93,7 @@ def _argument(field: dataclasses.Field[Any]) -> dict[str, Any]:
     if kind is bool:
         return options | {"action": argparse.BooleanOptionalAction}
     if typing.get_origin(kind) is tuple:
-        return options | {"nargs": "*", "metavar": "NAME"}
+        return {"nargs": "*", "metavar": "NAME"} | options
     if typing.get_origin(kind) is typing.Literal:
         return options | {"choices": typing.get_args(kind)}
     return options | {"type": _or_none(kind) if is_optional else kind}

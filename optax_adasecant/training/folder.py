@@ -22,6 +22,7 @@ class RunFolder:
         self.settings_file = self.path / "settings.json"
         self.metrics_file = self.path / "metrics.jsonl"
         self.picture_file = self.path / "learning_curve.png"
+        self.answers_log = self.path / ".answers"
         self.checkpoints = Checkpoints(self.path / "checkpoints")
 
     @contextlib.contextmanager

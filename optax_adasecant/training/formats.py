@@ -5,7 +5,8 @@ from typing import Any
 from optax_adasecant.training.errors import TrainingError
 
 # Version 2 added to `settings.json` the shape, the columns and the extent of the training rows.
-FORMAT_VERSION = 2
+# Version 3 added the task, and how each column is written; the optimizers' states changed too.
+FORMAT_VERSION = 3
 
 
 def versioned(**fields: Any) -> dict[str, Any]:

@@ -28,7 +28,9 @@ class Scores(NamedTuple):
     """Means over every row of a split, with dropout off."""
 
     nll: jax.Array
+    """For real targets, half the squared error."""
     error: jax.Array
+    """The share of mistakes or, for real targets, the squared error."""
 
 
 def init_state(
@@ -105,7 +107,8 @@ def make_evaluate(
         def score(rows: jax.Array) -> tuple[jax.Array, jax.Array]:
             batch = _take(split, rows, placement)
             logits = nnx.merge(graph, params)(batch.inputs)
-            return _nll(logits, batch), logits.argmax(axis=-1) != batch.labels
+            nll = _nll(logits, batch)
+            return nll, 2 * nll if _has_targets(batch) else logits.argmax(axis=-1) != batch.labels
 
         count = len(split.labels)
         by_batch = jax.lax.map(score, _in_batches(jnp.arange(count), _EVALUATION_ROWS))
@@ -121,8 +124,14 @@ def _in_batches(rows: jax.Array, batch_size: int) -> jax.Array:
 
 
 def _take(split: Split, rows: jax.Array, placement: Placement) -> Split:
-    return placement.split_rows(jax.tree.map(lambda array: array[rows], split))
+    return placement.split_rows(Split(split.inputs[rows], split.labels[rows]))
+
+
+def _has_targets(batch: Split) -> bool:
+    return jnp.issubdtype(batch.labels.dtype, jnp.floating)
 
 
 def _nll(logits: jax.Array, batch: Split) -> jax.Array:
+    if _has_targets(batch):
+        return optax.l2_loss(logits[:, 0], batch.labels)
     return optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)

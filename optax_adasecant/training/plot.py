@@ -18,21 +18,24 @@ def learning_curve_png(history: Sequence[Mapping[str, float]], title: str) -> by
     figure.suptitle(title.encode(errors="replace").decode(), parse_math=False, usetex=False)
     loss_axes, error_axes = figure.subplots(1, 2)
     epochs = [row["epoch"] for row in history]
+    is_regression = "valid_rmse" in history[0]
+    loss, error = ("train_rmse", "rmse") if is_regression else ("train_nll", "error")
     for axes, metric, label, colour in (
-        (loss_axes, "train_nll", "training", "C0"),
-        (error_axes, "valid_error", "validation", "C1"),
-        (error_axes, "test_error", "test", "C2"),
+        (loss_axes, loss, "training", "C0"),
+        (error_axes, f"valid_{error}", "validation", "C1"),
+        (error_axes, f"test_{error}", "test", "C2"),
     ):
         axes.plot(epochs, [row[metric] for row in history], ".-", label=label, color=colour)
         axes.set_xlabel("Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         axes.grid(True, alpha=0.3)
-    loss_axes.set_ylabel("Training NLL, dropout off")
-    if any(row["train_nll"] > 0 for row in history):
+    loss_axes.set_ylabel(f"Training {'RMSE' if is_regression else 'NLL'}, dropout off")
+    if any(row[loss] > 0 for row in history):
         loss_axes.set_yscale("log")
-    error_axes.set_ylabel("Error")
+    error_axes.set_ylabel("RMSE" if is_regression else "Error")
     error_axes.set_ylim(bottom=0)
-    error_axes.yaxis.set_major_formatter(PercentFormatter(xmax=1))
+    if not is_regression:
+        error_axes.yaxis.set_major_formatter(PercentFormatter(xmax=1))
     error_axes.legend()
     return _png(figure)
 

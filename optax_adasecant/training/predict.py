@@ -25,62 +25,69 @@ _BATCH_ROWS = (1, 32, 1024)
 
 
 @dataclasses.dataclass(frozen=True)
-class Classifier:
+class Predictor:
     """A network that takes rows as the training data had them, and answers in its labels."""
 
     network: MaxoutNetwork
     classes: np.ndarray
-    """The label that each column of `probabilities` stands for."""
+    """The label that each column of `probabilities` stands for. Empty for regression."""
     encoding: Encoding
 
-    def probabilities(self, inputs: Any) -> np.ndarray:
-        """Maps unscaled rows to `[rows, classes]`, and warns of rows far from the training scale.
+    def predict(self, inputs: Any) -> np.ndarray:
+        """The most probable label, or the number, for each row. Warns of rows far out of scale.
 
         Args:
-          inputs: An array, `[rows, ...]`, or a data frame. If the network was trained on a table,
-            a frame's columns are found by name.
+          inputs: An unscaled array, `[rows, ...]`, or a data frame. If the network was trained on a
+            table, a frame's columns are found by name.
 
         Raises:
           ValueError: If the rows have the wrong shape, columns or values.
         """
+        outputs = self._outputs(inputs)
+        return self.classes[outputs.argmax(axis=1)] if len(self.classes) else outputs[:, 0]
+
+    def probabilities(self, inputs: Any) -> np.ndarray:
+        """Maps what `predict` takes to `[rows, classes]`."""
+        if not len(self.classes):
+            raise ValueError("this network predicts numbers, which have no probabilities")
+        return self._outputs(inputs)
+
+    def _outputs(self, inputs: Any) -> np.ndarray:
         try:
             names = [column.name for column in self.encoding.columns or []]
             is_named = names and hasattr(inputs, "columns")
             rows = tables.from_frame(inputs, names) if is_named else np.asarray(inputs)
-            return self.probabilities_of(rows, "the inputs")
+            return self.outputs_of(rows, "the inputs")
         except TrainingError as error:
             raise ValueError(str(error)) from None
 
-    def predict(self, inputs: Any) -> np.ndarray:
-        """The most probable label of each unscaled row."""
-        return self.classes[self.probabilities(inputs).argmax(axis=1)]
-
-    def probabilities_of(self, inputs: Any, source: str) -> np.ndarray:
-        """`probabilities`, for a NumPy array or an Arrow table that came from `source`."""
-        rows = self.encoding.numbers(inputs, source)
-        if len(far := np.flatnonzero(self.encoding.extent.far_rows(rows))):
+    def outputs_of(self, inputs: Any, source: str) -> np.ndarray:
+        """Probabilities or a column of numbers, for an array or an Arrow table from `source`."""
+        rows, target = self.encoding.numbers(inputs, source), self.encoding.target
+        if len(far := np.flatnonzero(self.encoding.far_rows(rows))):
             warnings.warn(
                 f"{source}: {len(far):,} of {len(rows):,} rows lie far outside the scale of the "
                 f"training rows (counting from 0: {listed(far.tolist(), 3)}); "
                 "are they in the same units, and their columns in the same order?",
-                stacklevel=3,
+                stacklevel=4,
             )
         graph, params = nnx.split(self.network)
         size = next((size for size in _BATCH_ROWS if size >= len(rows)), _BATCH_ROWS[-1])
-        result = np.empty((len(rows), len(self.classes)), np.float32)
+        scaled = self.encoding.scaled(rows, source)
+        result = np.empty((len(rows), len(self.classes) or 1), np.float32)
         for start in range(0, len(rows), size):
-            batch = self.encoding.scaled(rows[start : start + size], source)
-            padded = np.pad(batch, ((0, size - len(batch)), (0, 0)))
-            result[start : start + size] = np.asarray(_softmax(graph, params, padded))[: len(batch)]
-        return result
+            batch = scaled[start : start + size]
+            outputs = _outputs(graph, params, np.pad(batch, ((0, size - len(batch)), (0, 0))))
+            result[start : start + size] = np.asarray(outputs)[: len(batch)]
+        return result if target is None else result * np.array(target.spread) + target.offset
 
 
-def load_classifier(out: str | Path, checkpoint: CheckpointName = "latest") -> Classifier:
+def load_predictor(out: str | Path, checkpoint: CheckpointName = "best") -> Predictor:
     """Reads a run's network onto one device, however many trained it.
 
     Args:
       out: The run's folder.
-      checkpoint: `latest`, or `best` for the epoch with the lowest validation error.
+      checkpoint: `best`, for the epoch with the lowest validation error, or `latest`.
     """
     if checkpoint not in typing.get_args(CheckpointName):
         raise ValueError(f"checkpoint must be 'latest' or 'best', got {checkpoint!r}")
@@ -89,7 +96,7 @@ def load_classifier(out: str | Path, checkpoint: CheckpointName = "latest") -> C
     epochs = folder.checkpoints.epochs()
     if not epochs:
         raise TrainingError(f"{folder.path} holds no checkpoint yet")
-    sizes, options = (run.encoding.features, len(run.classes)), run.settings.network()
+    sizes, options = (run.encoding.features, len(run.classes) or 1), run.settings.network()
     graph, shapes = nnx.split(nnx.eval_shape(lambda: make_network(*sizes, **options)))
     device = Placement.create("single", jax.local_devices()).everywhere
     params = jax.tree.map(
@@ -97,9 +104,14 @@ def load_classifier(out: str | Path, checkpoint: CheckpointName = "latest") -> C
     )
     epoch = folder.checkpoints.best_epoch() if checkpoint == "best" else epochs[-1]
     state, _ = folder.checkpoints.restore(epoch, TrainState(params, ()))
-    return Classifier(nnx.merge(graph, state.params), np.asarray(run.classes), run.encoding)
+    return Predictor(nnx.merge(graph, state.params), np.asarray(run.classes), run.encoding)
+
+
+load_classifier = load_predictor
 
 
 @jax.jit
-def _softmax(graph: Any, params: Any, inputs: np.ndarray) -> jax.Array:
-    return jax.nn.softmax(nnx.merge(graph, params)(inputs))
+def _outputs(graph: Any, params: Any, inputs: np.ndarray) -> jax.Array:
+    """One output is a number, since there are always at least two classes."""
+    outputs = nnx.merge(graph, params)(inputs)
+    return outputs if outputs.shape[1] == 1 else jax.nn.softmax(outputs)

@@ -1,6 +1,7 @@
 """Runs one training as several processes, on `jax.distributed`."""
 
 import contextlib
+import functools
 import ipaddress
 import socket
 from collections.abc import Iterator
@@ -34,7 +35,7 @@ def join(coordinator: str, num_processes: int, process_id: int) -> None:
         shutdown_timeout_seconds=60,
     )
     if ipaddress.ip_address(host).is_loopback:
-        _bind_cpu_collectives(host)
+        _bind_cpu_collectives(host, num_processes, process_id)
     # The first exchange has a short deadline, which a slow download elsewhere would miss.
     _exchange("")
 
@@ -89,16 +90,24 @@ def _resolve(coordinator: str) -> tuple[socket.AddressFamily, str, int]:
     return family, address, int(port)
 
 
-def _bind_cpu_collectives(host: str) -> None:
+def _bind_cpu_collectives(host: str, num_processes: int, process_id: int) -> None:
     """Keeps a one-machine run off the network: Gloo would listen on the machine's own address."""
     # JAX has no public setting for this, nor does Gloo read one. Should these names go, the run is
     # refused, which is better than to listen where it was asked not to.
     with explained(
         "this JAX cannot keep a run on loopback", ImportError, AttributeError, TypeError
     ):
-        from jax._src.distributed import global_state
-        from jax._src.xla_bridge import make_cpu_client
-        from jaxlib import _jax  # pyright: ignore[reportAttributeAccessIssue]
+        from jaxlib import _jax, xla_client  # pyright: ignore[reportAttributeAccessIssue]
+        from orbax.checkpoint import multihost
 
-        gloo = _jax.make_gloo_tcp_collectives(distributed_client=global_state.client, hostname=host)
-    register_backend_factory("cpu", lambda: make_cpu_client(gloo), priority=0, fail_quietly=False)
+        client = multihost.get_jax_distributed_client()
+        devices = jax.config.values["jax_num_cpu_devices"]
+        make_backend = functools.partial(
+            xla_client.make_cpu_client,
+            distributed_client=client,
+            node_id=process_id,
+            num_nodes=num_processes,
+            collectives=_jax.make_gloo_tcp_collectives(distributed_client=client, hostname=host),
+            num_devices=devices if devices >= 0 else None,
+        )
+    register_backend_factory("cpu", make_backend, priority=0, fail_quietly=False)

@@ -17,7 +17,7 @@ from optax_adasecant.training import processes
 from optax_adasecant.training.checkpoints import History
 from optax_adasecant.training.data import Dataset, prepare, sources
 from optax_adasecant.training.data.dataset import prepare_as
-from optax_adasecant.training.data.raw import RawData
+from optax_adasecant.training.data.raw import RawData, Reading
 from optax_adasecant.training.description import Description
 from optax_adasecant.training.errors import TrainingError
 from optax_adasecant.training.folder import RunFolder
@@ -50,7 +50,11 @@ def train(settings: Settings, out: str | Path | None = None, *, resume: bool = F
         folder = None if out is None else RunFolder(out)
         earlier = folder.read_description() if resume and folder and folder.holds_run() else None
         settings = _with_absolute_paths(settings).with_optimizer(earlier and earlier.settings)
+        if earlier is not None:  # It describes the stored classes, which cannot change.
+            literal = earlier.settings.labels_are_classes
+            settings = dataclasses.replace(settings, labels_are_classes=literal)
         data = _load(settings, earlier)
+        settings = settings.with_task("classification" if data.classes else "regression")
         trainer = _make_trainer(settings, data)
     description = Description(settings, data.fingerprint(), data.classes, data.encoding)
     plan = (settings.decisive(), settings.epochs, settings.layout, out is None, resume)
@@ -78,7 +82,7 @@ def settings_from(given: Mapping[str, Any], resumed: str | Path | None = None) -
     if given.get("optimizer", stored.optimizer) != stored.optimizer:
         lapsed["learning_rate"] = None
     if given.get("dataset", stored.dataset) != stored.dataset:
-        lapsed |= {"data_dir": None, "ignore_columns": ()}
+        lapsed |= {"data_dir": None, "ignore_columns": (), "encoding": None}
     if given.get("data_dir") and sources.kind_of(stored.dataset, stored.data_dir) != "named":
         lapsed["dataset"] = None
     if sources.kind_of({"dataset": stored.dataset, **lapsed, **given}["dataset"]) != "table":
@@ -93,25 +97,27 @@ def _with_absolute_paths(settings: Settings) -> Settings:
 
 
 def _load(settings: Settings, earlier: Description | None) -> Dataset:
-    raw = sources.read_labelled(
-        settings.dataset,
-        settings.data_dir,
-        settings.label_column,
-        settings.ignore_columns,
-        like=earlier and earlier.encoding,
-    )
+    reading = Reading() if earlier is None else earlier.reading()._replace(resuming=True)
+    reading = reading._replace(
+        label_column=settings.label_column,
+        ignore_columns=settings.ignore_columns,
+        literal=settings.labels_are_classes,
+    ).in_encoding(settings.encoding)
+    raw = sources.read_labelled(settings.dataset, settings.data_dir, reading)
     if earlier is not None:
         return _as_before(raw, earlier)
-    return prepare(raw, settings.scaling, labels_are_classes=settings.labels_are_classes)
+    choices = settings.scaling, settings.column_types, settings.task
+    return prepare(raw, *choices, labels_are_classes=settings.labels_are_classes)
 
 
 def _as_before(raw: RawData, earlier: Description) -> Dataset:
     """The data under the stored scaling. If it is other data, its fingerprint will differ."""
-    # Release 0.1.0 did not store its precision, and passed over some spellings of `valid`.
+    # Release 0.1.0 did not store its precision, and earlier releases knew fewer names of splits.
     in_float32 = earlier.encoding.scaling._replace(precision="float32")
+    fewer = [raw._replace(**{name: None}) for name in ("valid", "test") if getattr(raw, name)]
     attempts = (
-        prepare_as(splits, earlier.classes, encoding)
-        for splits in (raw, raw._replace(valid=None))
+        prepare_as(splits, earlier.classes, encoding, literal=earlier.settings.labels_are_classes)
+        for splits in (raw, *fewer)
         for encoding in (earlier.encoding, earlier.encoding._replace(scaling=in_float32))
     )
     first = next(attempts)
@@ -125,8 +131,9 @@ def _make_trainer(settings: Settings, data: Dataset) -> Trainer:
     if several and settings.layout == "single":
         raise TrainingError("--layout single cannot use several processes")
     assert settings.optimizer is not None
+    outputs, target = len(data.classes) or 1, data.encoding.target
     return Trainer(
-        functools.partial(make_network, data.features, len(data.classes), **settings.network()),
+        functools.partial(make_network, data.features, outputs, **settings.network()),
         make_optimizer(settings.optimizer, settings.learning_rate),
         (data.train, data.valid, data.test),
         Placement.create(settings.layout or ("data-parallel" if several else "single")),
@@ -134,6 +141,7 @@ def _make_trainer(settings: Settings, data: Dataset) -> Trainer:
         epochs=settings.epochs,
         seed=settings.seed,
         title=settings.optimizer,
+        target_spread=target and target.spread[0],
     )
 
 

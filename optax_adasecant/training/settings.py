@@ -1,11 +1,12 @@
 """What a run is asked to do. These dataclasses are also the command line."""
 
+import codecs
 import dataclasses
 import os
 from typing import Any, Literal
 
-from optax_adasecant.training.choices import Layout, ScalingRule
-from optax_adasecant.training.errors import TrainingError
+from optax_adasecant.training.choices import COLUMN_TYPES, Layout, ScalingRule, Task
+from optax_adasecant.training.errors import TrainingError, explained
 from optax_adasecant.training.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS
 
 MAX_DEPTH = 1000
@@ -15,8 +16,10 @@ _NETWORK = (
     *("rescale_inputs", "max_column_norm", "dtype", "seed"),
 )
 # The data is compared by content, so it may move and change its format.
-_DATA_SOURCE = ("dataset", "data_dir", "label_column", "ignore_columns", "labels_are_classes")
-_MAY_CHANGE_ON_RESUME = (*_DATA_SOURCE, "epochs", "layout")
+_DATA_SOURCE = ("dataset", "data_dir", "label_column", "ignore_columns", "encoding")
+_MAY_CHANGE_ON_RESUME = (*_DATA_SOURCE, "labels_are_classes", "epochs", "layout")
+# Of inputs and of hidden units. Without its masks a network predicts other numbers than with them.
+_DROPOUT = {"classification": (0.2, 0.5), "regression": (0.0, 0.0)}
 
 
 def _field(default: Any, meaning: str, **flag_options: Any) -> Any:
@@ -29,7 +32,7 @@ class Settings:
 
     dataset: str | None = _field(
         None,
-        "digits (the default), mnist, fashion_mnist, a .csv, .tsv, .parquet or .npz file, "
+        "digits (the default), mnist, fashion_mnist, a .csv, .tsv, .xlsx, .parquet or .npz file, "
         "a folder with a subfolder of pictures for each class, or a prepared TFDS set",
     )
     data_dir: str | None = _field(
@@ -37,7 +40,14 @@ class Settings:
     )
     label_column: str | None = _field(None, "the column of a table that holds the labels")
     ignore_columns: tuple[str, ...] = _field((), "columns of a table to leave out")
-    labels_are_classes: bool = _field(False, "accept labels that look like real-valued targets")
+    column_types: tuple[str, ...] = _field(
+        (), f"how to read columns; TYPE is one of {', '.join(COLUMN_TYPES)}", metavar="NAME=TYPE"
+    )
+    encoding: str | None = _field(None, "of a text file that is not UTF-8, UTF-16 or Windows-1252")
+    task: Literal["auto", "classification", "regression"] = _field(
+        "auto", "whether the labels are classes or numbers; auto infers that where it is plain"
+    )
+    labels_are_classes: bool = _field(False, "take each label as written for a class, even N/A")
     scaling: ScalingRule = _field(  # noqa: RUF009
         "auto",
         "range maps inputs onto [0, 1]; standard centres and scales each feature; "
@@ -59,8 +69,12 @@ class Settings:
     depth: int = _field(2, "maxout layers")
     units: int = _field(240, "units in each layer")
     pieces: int = _field(5, "linear pieces in each unit")
-    input_dropout: float = _field(0.2, "probability of dropping an input")
-    hidden_dropout: float = _field(0.5, "probability of dropping a hidden unit")
+    input_dropout: float | None = _field(
+        None, "probability of dropping an input; by default 0.2, or 0 for regression"
+    )
+    hidden_dropout: float | None = _field(
+        None, "probability of dropping a hidden unit; by default 0.5, or 0 for regression"
+    )
     rescale_inputs: bool = _field(
         False, "scale kept inputs up, as kept hidden units are; the paper does not"
     )
@@ -80,10 +94,13 @@ class Settings:
         for name in ("dataset", "data_dir"):
             if isinstance(value := getattr(self, name), os.PathLike):
                 object.__setattr__(self, name, os.fspath(value))
-        names = self.ignore_columns
-        object.__setattr__(
-            self, "ignore_columns", (names,) if isinstance(names, str) else (*names,)
-        )
+        for name in ("ignore_columns", "column_types"):
+            value = getattr(self, name)
+            object.__setattr__(self, name, (value,) if isinstance(value, str) else (*value,))
+        types = (entry.rpartition("=") for entry in self.column_types)
+        are_types = all(column and kind in COLUMN_TYPES for column, _, kind in types)
+        self._require("column_types", are_types, f"NAME=TYPE, of {', '.join(COLUMN_TYPES)}")
+        check_encoding(self.encoding)
         for name in ("epochs", "batch_size", "depth", "units", "pieces"):
             self._require(name, getattr(self, name) >= 1, "at least 1")
         self._require("depth", self.depth <= MAX_DEPTH, f"at most {MAX_DEPTH}")
@@ -91,7 +108,7 @@ class Settings:
         is_offered = self.optimizer in (None, *OPTIMIZERS)
         self._require("optimizer", is_offered, f"one of {', '.join(OPTIMIZERS)}")
         for name in ("input_dropout", "hidden_dropout"):
-            self._require(name, 0 <= getattr(self, name) < 1, "at least 0 and below 1")
+            self._require(name, 0 <= (getattr(self, name) or 0) < 1, "at least 0 and below 1")
         for name in ("learning_rate", "max_column_norm"):
             value = getattr(self, name)
             fits = value is None or _FLOAT32_RANGE[0] <= value <= _FLOAT32_RANGE[1]
@@ -100,8 +117,15 @@ class Settings:
             self._require(name, getattr(self, name) != "", "more than an empty string")
 
     def network(self) -> dict[str, Any]:
-        """The keyword arguments of `make_network`."""
+        """The keyword arguments of `make_network`, once `with_task` has been applied."""
         return {name: getattr(self, name) for name in _NETWORK}
+
+    def with_task(self, task: Task) -> "Settings":
+        """Spells out the task, and the dropout that goes with it."""
+        given = (self.input_dropout, self.hidden_dropout)
+        inputs, hidden = (b if a is None else a for a, b in zip(given, _DROPOUT[task], strict=True))
+        task = task if self.task == "auto" else self.task
+        return dataclasses.replace(self, task=task, input_dropout=inputs, hidden_dropout=hidden)
 
     def with_optimizer(self, earlier: "Settings | None" = None) -> "Settings":
         """Spells out the optimizer and its rate: as given, as a resumed run had, or the default."""
@@ -141,6 +165,11 @@ class Cluster:
             )
         if (self.coordinator is None) != (self.num_processes == 1):
             raise TrainingError("--coordinator and a --num-processes above 1 go together")
+
+
+def check_encoding(name: str | None) -> None:
+    with explained("--encoding", LookupError):
+        codecs.lookup(name or "utf-8")
 
 
 def flag(name: str) -> str:

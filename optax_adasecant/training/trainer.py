@@ -1,6 +1,7 @@
 """Trains epoch after epoch, and scores each."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Generator, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from flax import nnx
 from tqdm.auto import tqdm
 
 from optax_adasecant.maxout import MaxoutNetwork
-from optax_adasecant.training import loop, processes
+from optax_adasecant.training import loop, metrics, processes
 from optax_adasecant.training.data import Split
 from optax_adasecant.training.errors import TrainingError
 from optax_adasecant.training.memory import check_memory
@@ -39,11 +40,13 @@ class Trainer:
         epochs: int,
         seed: int,
         title: str,
+        target_spread: float | None = None,
     ) -> None:
+        """For regression, `target_spread` is what the targets were divided by."""
         _check_fits_in_memory(make_model, optimizer)
         self.history: list[dict[str, Any]] = []
         self._model, self._optimizer = make_model(), optimizer
-        self._splits, self._placement = splits, placement
+        self._splits, self._placement, self._target_spread = splits, placement, target_spread
         self._batch_size, self._epochs, self._seed, self._title = batch_size, epochs, seed, title
 
     def start(self) -> None:
@@ -60,35 +63,36 @@ class Trainer:
             for epoch in range(len(self.history) + 1, self._epochs + 1):
                 start = time.perf_counter()
                 self.state, losses = train_epoch(self.state, splits[0], self._key(epoch))
-                train, valid, test = jax.device_get(
-                    [evaluate(self.state.params, s) for s in splits]
-                )
-                if not (math.isfinite(train.nll) and _all_finite((losses, self.state.params))):
+                scores = jax.device_get([evaluate(self.state.params, s) for s in splits])
+                if not (math.isfinite(scores[0].nll) and _all_finite((losses, self.state.params))):
                     raise Diverged(f"the loss or the weights turned non-finite in epoch {epoch}")
-                metrics = {
-                    "train_nll": float(train.nll),
-                    "valid_error": _exact_fraction(valid.error, len(splits[1].labels)),
-                    "test_error": _exact_fraction(test.error, len(splits[2].labels)),
-                }
-                seconds = time.perf_counter() - start
-                self.history.append({"epoch": epoch, **metrics, "seconds": seconds})
+                row = metrics.of_epoch(scores, self._splits, self._target_spread)
+                self.history.append({"epoch": epoch, **row, "seconds": time.perf_counter() - start})
                 yield
-                bar.set_postfix(metrics, refresh=False)
+                bar.set_postfix(row, refresh=False)
                 bar.update()
+                if bar.disable and processes.is_leader():
+                    line = (
+                        f"{self._heading()}, epoch {epoch}/{self._epochs}: {metrics.summary(row)}"
+                    )
+                    print(line, file=sys.stderr, flush=True)
 
     def _key(self, epoch: int) -> jax.Array:
         """Depends on nothing but the seed and the epoch, so a checkpoint needs to hold no key."""
         # Counted down, since the initial weights use this seed's keys from 0 up.
         return jax.random.fold_in(jax.random.key(self._seed), 2**32 - epoch)
 
-    def _progress_bar(self) -> tqdm:
+    def _heading(self) -> str:
         devices = self._placement.mesh.devices
+        return f"{self._title} on {devices.size} × {devices[0].device_kind}"
+
+    def _progress_bar(self) -> tqdm:
         return tqdm(
-            desc=f"{self._title} on {devices.size} × {devices[0].device_kind}",
+            desc=self._heading(),
             total=self._epochs,
             initial=len(self.history),
             unit="epoch",
-            disable=not processes.is_leader(),
+            disable=not (processes.is_leader() and sys.stderr.isatty()),
         )
 
 
@@ -103,11 +107,6 @@ def _check_fits_in_memory(
     held = jax.tree.leaves(([params] * 3, jax.eval_shape(optimizer.init, params)))
     needed = sum(leaf.size * leaf.dtype.itemsize for leaf in held) // jax.process_count()
     check_memory(needed, "this network and optimizer", "lower --depth, --units or --pieces")
-
-
-def _exact_fraction(mean: jax.Array, rows: int) -> float:
-    """Undoes float32's rounding, so that 230 mistakes in 10,000 rows read 0.023."""
-    return round(float(mean) * rows) / rows
 
 
 @jax.jit

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -66,9 +67,8 @@ def refusal(capfd):
     def refuse(*flags, command="train"):
         capfd.readouterr()
         assert {"train": main, "predict": predict_main}[command](list(map(str, flags))) == 1
-        # Progress bars redraw themselves after a carriage return.
-        output = capfd.readouterr().err.split("\n")
-        (line,) = (line for line in output if line and not line.startswith("\r"))
+        output = capfd.readouterr().err.splitlines()
+        (line,) = (line for line in output if not re.search(r", epoch \d+/", line))
         assert line.startswith(f"adasecant-{command}: error: ")
         return line
 

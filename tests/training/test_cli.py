@@ -39,18 +39,21 @@ def test_a_run_leaves_results_and_a_model_that_predicts(small, tmp_path, capfd):
     np.savez(tmp_path / "pets.npz", **data)
     out = tmp_path / "new" / "run"
     run(*small, "--dataset", tmp_path / "pets.npz", "--epochs=4", "--out", out)
-    assert "4/4" in capfd.readouterr().err
+    report, log = capfd.readouterr()
+    assert "The task is classification: 'cat', 'dog', 'eel'" in report
+    assert re.findall(r"epoch (\d)/4: training NLL .*%\n", log) == list("1234")
+    assert (log.count("\n"), log.count("\r")) == (4, 0)
 
     rows = [json.loads(line) for line in (out / "metrics.jsonl").read_text().splitlines()]
     assert list(rows[0]) == ["epoch", "train_nll", "valid_error", "test_error", "seconds"]
     assert [row["epoch"] for row in rows] == [1, 2, 3, 4]
     assert rows[-1]["train_nll"] < rows[0]["train_nll"]
     stored = json.loads((out / "settings.json").read_text())
-    assert (stored["format_version"], stored["settings"]["optimizer"]) == (2, DEFAULT_OPTIMIZER)
+    assert (stored["format_version"], stored["settings"]["optimizer"]) == (3, DEFAULT_OPTIMIZER)
     with Image.open(out / "learning_curve.png") as picture:
         assert picture.format == "PNG"
 
-    classifier = load_classifier(out)
+    classifier = load_classifier(out, "latest")
     assert np.mean(classifier.predict(data["x_test"]) != data["y_test"]) == rows[-1]["test_error"]
     likelihoods = classifier.probabilities(data["x_train"])[range(100), blobs()["y_train"][:100]]
     assert -np.log(likelihoods).mean() == pytest.approx(rows[-1]["train_nll"], rel=1e-5)
@@ -86,7 +89,9 @@ def test_bfloat16_is_close_to_float32(small, tmp_path):
         ("--dataset mnsit", "unknown data set 'mnsit'"),
         ("--dataset absent.npz", "absent.npz as an .npz file: No such file"),
         ("--dataset mnist --data-dir absent", "absent is not a folder"),
-        ("--label-column kind", "are for a CSV"),
+        ("--label-column kind", "are for a table"),
+        ("--column-types age=real", "--column-types must be NAME=TYPE"),
+        ("--encoding klingon", "unknown encoding: klingon"),
         ("--data-dir .", "--data-dir does not apply"),
         ("--num-processes 2", "--coordinator"),
         ("--process-id 1", "--process-id"),

@@ -54,7 +54,7 @@ def test_a_run_moves_between_device_counts(small, single, tmp_path):
     for epochs, layout in enumerate(["fully-sharded", "single", "fully-sharded"], start=1):
         run(*small, "--epochs", epochs, "--layout", layout, "--out", tmp_path, "--resume")
     assert losses(tmp_path) == single
-    predicted = load_classifier(tmp_path).predict(blobs()["x_test"])
+    predicted = load_classifier(tmp_path, "latest").predict(blobs()["x_test"])
     assert np.mean(predicted != blobs()["y_test"]) == metrics(tmp_path)[-1]["test_error"]
 
 

@@ -22,14 +22,35 @@ def test_subfolders_are_classes_and_stray_files_are_ignored(tmp_path, caplog):
     Image.new("RGB", (500, 90)).save(tmp_path / "banner.png")
     assert load_dataset(tmp_path, scaling="none").fingerprint() == clean.fingerprint()
     assert "banner.png" in caplog.text
+    assert "bus/Thumbs.db" in caplog.text
 
 
-@pytest.mark.parametrize("folders", [("train", "test"), ("seg_train", "seg_test")])
+@pytest.mark.parametrize(
+    "folders",
+    [("train", "test"), ("seg_train", "seg_test"), ("train", "eval"), ("Train", "hold_out")],
+)
 def test_folders_named_for_splits_are_splits(tmp_path, folders):
     for folder, split in zip(folders, ("train", "test"), strict=True):
         save_pictures(tmp_path / folder, ("0", "1", "10"), split)
     data = load_dataset(tmp_path)
     assert (data.classes, len(data.test.labels)) == ([0, 1, 10], 31)
+
+
+def test_a_split_of_unknown_name_is_not_taken_for_a_class(tmp_path):
+    for folder in ("train", "unseen"):
+        save_pictures(tmp_path / folder)
+    with pytest.raises(TrainingError, match="'unseen' and 'train' have the same subfolders"):
+        load_dataset(tmp_path)
+    assert load_dataset(tmp_path, labels_are_classes=True).classes == ["train", "unseen"]
+
+
+@pytest.mark.parametrize("name", ["fox/a.HEIC", "cat/a.dng", "fox/no_ending"])
+def test_a_picture_that_would_be_skipped_is_refused(tmp_path, name):
+    content = (save_pictures(tmp_path) / "cat" / "000.png").read_bytes()
+    (tmp_path / "fox").mkdir()
+    (tmp_path / name).write_bytes(b"unreadable" if "." in name else content)
+    with pytest.raises(TrainingError, match=f"cannot read '{name}'"):
+        load_dataset(tmp_path)
 
 
 def test_modes_and_sizes_may_be_mixed(tmp_path):
@@ -53,10 +74,11 @@ def test_modes_and_sizes_may_be_mixed(tmp_path):
         assert abs(pixels - expected[name][1]).max() <= 2, name
 
 
-def test_a_photograph_is_turned_upright(tmp_path):
+@pytest.mark.parametrize("name", ["turned.png", "turned.tif"])
+def test_a_photograph_is_turned_upright(tmp_path, name):
     upright, exif = np.arange(15, dtype=np.uint8).reshape(3, 5), Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
-    Image.fromarray(np.rot90(upright)).save(tmp_path / "turned.png", exif=exif)
+    Image.fromarray(np.rot90(upright)).save(tmp_path / name, exif=exif)
     np.testing.assert_array_equal(read_pictures(tmp_path).train.inputs[0, ..., 0], upright)
 
 

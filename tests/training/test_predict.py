@@ -5,11 +5,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
+from sklearn.metrics import r2_score, root_mean_squared_error
 
 from optax_adasecant.training.cli import predict_main
+from optax_adasecant.training.data import load_dataset
 from optax_adasecant.training.plot import confusion_matrix_png
-from optax_adasecant.training.predict import load_classifier
+from optax_adasecant.training.predict import load_classifier, load_predictor
 from tests.training.support import animals, blobs, contents, metrics, run, save_pictures
 
 pytestmark = pytest.mark.filterwarnings("error:.*far outside")
@@ -23,6 +25,10 @@ QUICKLY = (
     "--input-dropout=0",
     "--hidden-dropout=0",
 )
+
+
+def best(out, metric="valid_error"):
+    return min(reversed(metrics(out)), key=lambda row: row[metric])
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +69,7 @@ def test_a_table_gets_a_row_of_answers_for_each_row(on_table, answers, tmp_path)
     table, line = answers(on_table, tmp_path / "new.csv", "--confusion-matrix", matrix)
     assert list(table) == ["prediction", "probability_cat", "probability_dog", "probability_élan"]
     error = np.mean(table["prediction"].to_numpy() != FRAME["kind"][100:].to_numpy())
-    assert error == metrics(on_table)[-1]["test_error"] < 0.2
+    assert error == best(on_table)["test_error"] < 0.2
     assert f"error {error:.2%}" in line
     np.testing.assert_allclose(
         table.iloc[:, 1:], load_classifier(on_table).probabilities(FRAME[100:]), atol=1e-6
@@ -100,10 +106,103 @@ def test_gaps_and_new_values_keep_their_rows(on_table, answers, tmp_path, caplog
     assert "no class 'yak'" in caplog.text
 
 
+def test_empty_rows_headers_and_totals_get_answers_but_no_score(on_table, answers, tmp_path):
+    header, row = "weight,age,coat,tame,speed,kind\n", "1000,5,black,True,0,cat\n"
+    (tmp_path / "new.csv").write_text(f"{header}{row},,,,,\n\n,,\n{header}{row}Total,9,,,0,cat\n")
+    table, line = answers(on_table, tmp_path / "new.csv")
+    assert len(table) == 6
+    assert table.iloc[0].equals(table.iloc[4])
+    assert "(0 of 2 with labels)" in line
+
+
+def test_only_untouched_outputs_are_replaced(on_table, answers, refusal, tmp_path):
+    out, matrix = tmp_path / "answers.csv", tmp_path / "matrix.png"
+    flags = on_table, on_table.parent / "animals.csv", "--confusion-matrix", matrix
+    for _ in range(2):
+        answers(*flags)
+    ours = out.read_text()
+    for edited in (
+        ours.replace("\n", ',"checked"\n'),
+        ours.replace("\n", ",0\n").replace('",0\n', '","probability_mine"\n', 1) + "note\n",
+        ours.replace('"cat"', '"dog"', 1),
+    ):
+        out.write_text(edited)
+        assert "does not hold answers" in refusal(*flags, "--out", out, command="predict")
+        assert out.read_text() == edited
+
+    with Image.open(matrix) as picture:
+        notes = PngImagePlugin.PngInfo()
+        for key, text in picture.text.items():
+            notes.add_text(key, text)
+        drawn_on = picture.copy()
+    drawn_on.putpixel((0, 0), 0)
+    for options in ({}, {"pnginfo": notes}):
+        drawn_on.save(matrix, **options)
+        before = matrix.read_bytes()
+        assert "does not hold a matrix" in refusal(*flags, command="predict")
+        assert matrix.read_bytes() == before
+
+
+def test_regression(small, answers, refusal, tmp_path):
+    prices = (50 * FRAME["weight"] + 20_000 * (FRAME["coat"] == "white")).round()
+    source, out = tmp_path / "prices.csv", tmp_path / "run"
+    FRAME.assign(price=prices.map("${:,.0f}".format)).to_csv(source, index=False)
+    run(
+        *small,
+        *QUICKLY[:2],
+        "--dataset",
+        source,
+        "--label-column=price",
+        "--epochs=5",
+        "--out",
+        out,
+    )
+    run("--out", out, "--resume", "--epochs=8")
+    errors = prices - load_predictor(out).predict(FRAME)
+    data = load_dataset(source, label_column="price")
+    assert r2_score(prices, prices - errors) > 0.95
+    spread = data.encoding.target.spread[0]
+    predicted = load_predictor(out).network(data.test.inputs)[:, 0]
+    row = best(out, "valid_rmse")
+    assert row["test_r2"] == pytest.approx(r2_score(data.test.labels, predicted), rel=1e-4)
+    rmse = spread * root_mean_squared_error(data.test.labels, predicted)
+    assert row["test_rmse"] == pytest.approx(rmse, rel=1e-4)
+
+    for _ in range(2):
+        table, line = answers(out, source)
+    np.testing.assert_allclose(table["prediction"].astype(float), prices - errors)
+    assert (
+        f"RMSE {np.sqrt(np.mean(errors**2)):.4g}, R² {r2_score(prices, prices - errors):.4f}"
+        in line
+    )
+    (edited := tmp_path / "answers.csv").write_text('"prediction"\n1\n')
+    assert "does not hold answers" in refusal(out, source, "--out", edited, command="predict")
+    flags = out, source, "--confusion-matrix", tmp_path / "matrix.png"
+    assert "is for classes" in refusal(*flags, command="predict")
+
+
+def test_new_rows_are_read_as_the_training_rows_were(small, answers, refusal, tmp_path):
+    days = pd.date_range("2024-01-01", periods=120).strftime("%d/%m/%Y")
+    frame = FRAME.assign(
+        weight=FRAME["weight"].map("{} kg".format), born=days, kind=["да", "нет"] * 60
+    )
+    source, new, out = tmp_path / "all.csv", tmp_path / "new.csv", tmp_path / "run"
+    frame.to_csv(source, index=False, encoding="cp1251")
+    data = "--dataset", source, "--label-column=kind", "--encoding=cp1251"
+    run(*small, *QUICKLY, *data, "--epochs=1", "--out", out)
+    expected, line = answers(out, source)
+    assert "of 120 with labels" in line
+    for born in ("05/02/2024", "2024-02-05"):  # Alone, the first could be in May.
+        frame[35:36].assign(born=born).to_csv(new, index=False)
+        np.testing.assert_allclose(answers(out, new)[0].iloc[0, 1], expected.iloc[35, 1], atol=1e-6)
+    frame[35:36].assign(weight="150 lb").to_csv(new, index=False)
+    assert "has '150 lb'" in refusal(out, new, command="predict")
+
+
 def test_arrays_with_and_without_labels(on_images, answers, tmp_path, capfd):
     source = on_images.parent / "images.npz"
     expected, line = answers(on_images, source)
-    assert f"31 rows; error {metrics(on_images)[-1]['test_error']:.2%}" in line
+    assert f"31 rows; error {best(on_images)['test_error']:.2%}" in line
     assert "120 rows" in answers(on_images, source, "--split=train", "--checkpoint=best")[1]
     flat = blobs()["x_test"].reshape(-1, 16)
     np.save(tmp_path / "x.npy", flat)

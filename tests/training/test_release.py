@@ -35,7 +35,7 @@ def expected(tmp_path):
 
 @pytest.mark.parametrize("name", ["adasecant", "block_adasecant"])
 def test_it_predicts_what_it_did(expected, tmp_path, name):
-    classifier, images = load_classifier(tmp_path / name), load_digits().images[:80]
+    classifier, images = load_classifier(tmp_path / name, "latest"), load_digits().images[:80]
     assert "".join(map(str, classifier.predict(images))) == expected[name]["predictions"]
     np.testing.assert_allclose(
         classifier.probabilities(images)[0], expected[name]["first_probabilities"], atol=1e-6

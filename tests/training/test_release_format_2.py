@@ -6,6 +6,7 @@ later. Never write it again with a later release.
 """
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -52,11 +53,19 @@ def test_it_resumes_with_its_own_optimizer(expected, tmp_path, name):
 @pytest.mark.parametrize("name", SOURCES)
 def test_it_reads_its_data_as_it_did(expected, tmp_path, name):
     out, source, answers = tmp_path / name, tmp_path / "data" / name, tmp_path / "answers.csv"
+    then = pd.read_csv(shutil.copy(source.with_name(f"{name}.answers.csv"), answers))
     assert predict_main([str(out), str(source), "--out", str(answers)]) == 0
-    then = pd.read_csv(source.with_name(f"{name}.answers.csv"))
     pd.testing.assert_frame_equal(pd.read_csv(answers), then, rtol=0, atol=1e-6)
 
     # The second time, the folder is of today's format.
     for _ in range(2):
         run("--out", out, "--resume", "--epochs=2", "--dataset", source)
     assert losses(out)[1] == pytest.approx(expected[name]["next_train_nll"], rel=1e-5)
+
+
+def test_text_that_was_stored_garbled_still_matches(expected, tmp_path):
+    """That release read some UTF-8 files as Windows-1252."""
+    out, file = tmp_path / "table.csv", tmp_path / "table.csv" / "settings.json"
+    file.write_text(file.read_text().replace(r"\u00e9", r"\u00c3\u00a9"))
+    run("--out", out, "--resume", "--epochs=2", "--dataset", tmp_path / "data" / "table.csv")
+    assert losses(out)[1] == pytest.approx(expected["table.csv"]["next_train_nll"], rel=1e-5)

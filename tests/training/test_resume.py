@@ -14,6 +14,7 @@ import optax
 import pytest
 
 from optax_adasecant.training import formats
+from optax_adasecant.training.cli import predict_main
 from optax_adasecant.training.predict import load_classifier
 from optax_adasecant.training.run import train
 from optax_adasecant.training.settings import Settings
@@ -81,6 +82,7 @@ def test_resuming_a_finished_run_only_mends_its_folder(copy, unbroken):
         ("--seed=1", "--seed was 0, not 1"),
         ("--batch-size=10", "--batch-size was 20, not 10"),
         ("--dtype=bfloat16", "--dtype"),
+        ("--task=regression", "--task was classification, not regression"),
         ("--epochs=2", "it has run 3 already"),
         ("--no-resume", "holds an earlier run"),
     ],
@@ -156,7 +158,7 @@ def test_a_run_that_diverged_at_once_leaves_its_folder_free(
     assert metrics(tmp_path) == metrics(unbroken)
 
 
-def test_the_best_checkpoint_is_kept_too(flags, tmp_path, monkeypatch):
+def test_the_best_checkpoint_is_kept_and_used(flags, tmp_path, monkeypatch, capfd):
     climbs_after_epoch_1 = optax.sgd(lambda step: jnp.where(step < 5, 1.0, -1.0))
     monkeypatch.setattr(
         "optax_adasecant.training.run.make_optimizer", lambda *_: climbs_after_epoch_1
@@ -166,10 +168,13 @@ def test_the_best_checkpoint_is_kept_too(flags, tmp_path, monkeypatch):
     assert saved_epochs(tmp_path) == [1, 5, 6]
     x, y = blobs()["x_train"][100:], blobs()["y_train"][100:]
     best, latest = (
-        np.mean(load_classifier(tmp_path, c).predict(x) != y) for c in ("best", "latest")
+        np.mean(load_classifier(tmp_path, *c).predict(x) != y) for c in ([], ["latest"])
     )
     errors = [row["valid_error"] for row in metrics(tmp_path)]
     assert best == min(errors) < errors[-1] == latest
+    np.savez(tmp_path / "valid.npz", x=x, y=y)
+    assert predict_main([str(tmp_path), str(tmp_path / "valid.npz")]) == 0
+    assert f"20 rows; error {best:.2%}" in capfd.readouterr().err
 
 
 def flip_a_bit(path):
@@ -221,9 +226,9 @@ def test_metrics_outlive_lost_checkpoints(copy, unbroken, refusal):
 
 @pytest.mark.parametrize("name", ["settings.json", "checkpoints/3/record/metadata"])
 def test_a_newer_format_is_refused(copy, refusal, name):
-    assert json.loads((copy / name).read_text())["format_version"] == formats.FORMAT_VERSION == 2
-    (copy / name).write_text('{"format_version": 3}')
-    assert "has format version 3" in refusal("--out", copy, "--resume")
+    assert json.loads((copy / name).read_text())["format_version"] == formats.FORMAT_VERSION == 3
+    (copy / name).write_text('{"format_version": 4}')
+    assert "has format version 4" in refusal("--out", copy, "--resume")
 
 
 def test_a_non_finite_loss_keeps_the_last_good_checkpoint(small, refusal, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
-"""Turns a table's named columns into features."""
+"""Decides what each of a table's columns holds, and turns it into numbers or category indices."""
 
+import collections
 import logging
 import re
 from collections.abc import Sequence
@@ -8,23 +9,28 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from optax_adasecant.training.data.cells import parse, pc
-from optax_adasecant.training.data.raw import check_size
-from optax_adasecant.training.data.spelling import respelt
-from optax_adasecant.training.errors import TrainingError, listed
+from optax_adasecant.training.choices import COLUMN_TYPES
+from optax_adasecant.training.data import cells
+from optax_adasecant.training.data.cells import Format, Parsed, pc
+from optax_adasecant.training.data.spelling import folded, respelt
+from optax_adasecant.training.errors import TrainingError, explained, listed
 
 _logger = logging.getLogger(__name__)
 
 MAX_CATEGORIES = 1000
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?(id|index)|row|unnamed: \d+)|.*[a-z]I[dD]")
-_LOCAL_DATE = re.compile(r"\d{1,2}[./-]\d{1,2}[./-]\d{2,4}( .*)?")
 _MIN_ROWS_TO_JUDGE = 20
+_IDENTIFIER = re.compile(
+    r"(?i:(.*[\W_])?(id|index|key|no\.?|nr\.?|number)|.*#|row|unnamed: \d+)|.*[a-z](I[dD]|No)"
+)
+# Such as V285 and 85123A. Numbers among these are codes too.
+_CODE = r"^[A-Z][^a-z]*\d[^a-z]*$|^\d{3,}[A-Z]+$"
 
 
 class Column(NamedTuple):
-    """A column of numbers is one feature. One of text is a 0/1 feature for each category."""
+    """A column of numbers or dates is one feature. Otherwise each category is a 0/1 feature."""
 
     name: str
+    format: Format
     categories: list[str] | None = None
     filler: float = 0.0
     """What stands in for a missing number: the median."""
@@ -36,46 +42,155 @@ class Column(NamedTuple):
         return 1 + self.marks_gaps if self.categories is None else len(self.categories)
 
 
-def fit_and_encode(table: pa.Table, source: str) -> tuple[list[Column], np.ndarray]:
-    """Decides what each column becomes, and reports those that it leaves out."""
-    parsed, columns = parse(table, source, {}), []
-    for name, values in parsed.items():
-        fitted = (_fit_numbers if isinstance(values, np.ndarray) else _fit_text)(name, values)
-        if isinstance(fitted, Column):
-            columns.append(fitted)
-        else:
+def fit(table: pa.Table, types: Sequence[str], source: str) -> tuple[list[Column], np.ndarray]:
+    """The columns, and what `encode` gives for them. `types` overrule, as `NAME=TYPE`."""
+    named = dict(entry.rsplit("=", 1) for entry in types)
+    forced = dict(zip(respelt(named, table.column_names), named.values(), strict=True))
+    if absent := sorted(set(forced) - set(table.column_names)):
+        raise TrainingError(f"{source} has no input column {listed(absent)} for --column-types")
+    columns, values, report = [], [], collections.defaultdict(list)
+    for name in table.column_names:
+        known = Format(*COLUMN_TYPES[forced[name]], forced=True) if name in forced else Format()
+        with explained(f"{source}: cannot read the column {name!r}", pa.ArrowException):
+            fitted = _fit(table, name, known, source)
+        if isinstance(fitted, str):
             _logger.warning("%s: the column %r is left out, as %s", source, name, fitted)
+            continue
+        columns.append(fitted[0])
+        values.append(fitted[1])
+        report[_described(fitted[0])].append(name)
     if not columns:
-        raise TrainingError(f"{source} has no column to learn from")
-    return columns, _features(parsed, columns, source)
+        raise TrainingError(f"{source} has no column to learn from; see --column-types")
+    _logger.info("Its columns are read as follows, unless --column-types overrules that:")
+    for description, names in report.items():
+        _logger.info("  %s: %s", description, listed(names, 100))
+    return columns, _rows(columns, values)
 
 
 def encode(inputs: Any, columns: Sequence[Column], source: str) -> np.ndarray:
-    """Finds the columns in a table by name, or in an array by position."""
+    """Finds the columns in a table by name, or in an array by position.
+
+    Each row has the features that are numbers, then each other column's category index, or -1.
+    """
     names = [column.name for column in columns]
-    if isinstance(inputs, np.ndarray):
-        inputs = _named(inputs, names, source)
-    if absent := sorted(set(names) - set(inputs.column_names)):
+    table = _named(inputs, names, source) if isinstance(inputs, np.ndarray) else inputs
+    if absent := sorted(set(names) - set(table.column_names)):
         raise TrainingError(
-            f"{source} lacks the columns {listed(absent)}; it has {listed(inputs.column_names)}"
+            f"{source} lacks the columns {listed(absent)}; it has {listed(table.column_names)}"
         )
-    is_text = {column.name: column.categories is not None for column in columns}
-    parsed = parse(inputs.select(names), source, is_text)
-    for name, categories, *_ in columns:
-        if categories is not None and (unknown := _unknown(parsed[name], categories)):
-            _logger.warning(
-                "%s: the column %r has new or rare values, which count for nothing: %s",
-                source,
-                name,
-                listed(unknown, 3),
-            )
-    return _features(parsed, columns, source)
+
+    def read(column: Column) -> np.ndarray:
+        with explained(f"{source}: cannot read the column {column.name!r}", pa.ArrowException):
+            if column.categories is None:
+                return checked(cells.parse(table, column.name, column.format), column.name, source)
+            indices, unknown = _indices(table[column.name], column.categories)
+        if unknown:
+            message = "%s: the column %r has new or rare values, which count for nothing: %s"
+            _logger.warning(message, source, column.name, listed(unknown, 3))
+        return indices
+
+    return _rows(columns, list(map(read, columns)))
 
 
 def encode_by_position(table: pa.Table, source: str) -> np.ndarray:
     """For a network that was trained on columns with no names."""
-    parsed = parse(table, source, dict.fromkeys(table.column_names, False))
-    return np.array(list(parsed.values())).T
+    parsed = {name: cells.parse(table, name, Format(unit="")) for name in table.column_names}
+    return np.array([checked(column, name, source) for name, column in parsed.items()]).T
+
+
+def checked(parsed: Parsed, name: str, source: str, other_way: str = "") -> np.ndarray:
+    """The values of a column that must hold numbers or dates, with NaN for a gap."""
+    subject, kind = f"{source}: the column {name!r}", parsed.format.kind
+    if len(parsed.strays):
+        strays = listed(parsed.strays[:3].to_pylist())
+        if not parsed.format.forced:
+            raise TrainingError(
+                f"{subject} should hold {kind}s, written alike, but has {strays}; "
+                f"correct or empty such cells{other_way}"
+            )
+        _logger.warning("%s has cells that count as gaps, such as %s", subject, strays)
+    if parsed.doubt is not None:
+        plainly = "1234.5" if kind == "number" else "2024-01-31"
+        raise TrainingError(
+            f"{subject} holds {parsed.doubt!r}, which can be read in two ways; "
+            f"write such cells like {plainly}{other_way}"
+        )
+    if np.isinf(parsed.values).any():
+        raise TrainingError(f"{subject} holds infinity")
+    return parsed.values
+
+
+def _fit(table: pa.Table, name: str, known: Format, source: str) -> tuple[Column, np.ndarray] | str:
+    """The column and its values, or the reason to leave it out."""
+    if known.kind == "category":
+        return _fit_categories(table[name], name, known)
+    parsed = cells.parse(table, name, known)
+    present = parsed.values[~np.isnan(parsed.values)]
+    has_words = len(parsed.strays) and (
+        not parsed.is_mostly_read or pc.any(pc.match_substring_regex(parsed.strays, _CODE)).as_py()
+    )
+    if not known.forced and (has_words or not (len(present) or len(parsed.strays))):
+        return _fit_categories(table[name], name, Format("category"))
+    if parsed.doubt is not None and parsed.format.kind == "date" and not known.forced:
+        return (
+            f"{parsed.doubt!r} may start with the day or the month; "
+            "--column-types NAME=day-first or NAME=month-first says which"
+        )
+    values = checked(parsed, name, source, ", or name it in --column-types or --ignore-columns")
+    if len(present) == 0:
+        raise TrainingError(f"{source}: the column {name!r} holds no {parsed.format.kind}")
+    if parsed.format.kind == "number" and not known.forced and _identifies_rows(name, present):
+        return "it only numbers the rows"
+    gaps = len(present) < len(values)
+    return Column(name, parsed.format, None, float(np.median(present)), gaps), values
+
+
+def _identifies_rows(name: str, values: np.ndarray) -> bool:
+    """In a file sorted by class these give the class away, and mean nothing in the next file."""
+    if len(values) < _MIN_ROWS_TO_JUDGE or (values != values.round()).any():
+        return False
+    steps = np.diff(np.sort(values))
+    repeats = np.count_nonzero(steps == 0)
+    if _IDENTIFIER.fullmatch(name) and 10 * repeats <= len(values):
+        return True
+    # Measurements coincide about half as often as they are neighbours. Counters hardly ever do.
+    neighbours = np.count_nonzero(steps == steps[steps > 0].min(initial=np.inf))
+    return bool(neighbours >= _MIN_ROWS_TO_JUDGE - 3 + 5 * repeats)
+
+
+def _fit_categories(column: Any, name: str, known: Format) -> tuple[Column, np.ndarray] | str:
+    counts = pc.value_counts(cells.tidy(column).fill_null(""))
+    filled = counts.filter(pc.not_equal(counts.field("values"), "")).field("counts").to_numpy()
+    if len(filled) == 0:
+        return "it is empty"
+    if not known.forced and len(filled) >= max(_MIN_ROWS_TO_JUDGE, 0.9 * filled.sum()):
+        return "nearly every value in it is unique"
+    # Each spelling counts for the commonest of its word. Single letters do differ by case.
+    totals, spellings = collections.Counter(), {}
+    pairs = zip(*(field.to_pylist() for field in counts.flatten()), strict=True)
+    for text, count in sorted(pairs, key=lambda pair: (-pair[1], pair[0])):
+        totals[spellings.setdefault(folded(text) if len(text) > 1 else text, text)] += count
+    categories = sorted(text for text, count in totals.most_common(MAX_CATEGORIES) if count > 1)
+    if not any(categories):
+        return "no value in it occurs twice"
+    return Column(name, known, categories), _indices(column, categories)[0]
+
+
+def _indices(column: Any, categories: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Each cell's place among the categories, or -1; and the values that have none."""
+    encoded = cells.tidy(column).fill_null("").combine_chunks().dictionary_encode()
+    places = {category: at for at, category in enumerate(categories)}
+    texts = respelt(encoded.dictionary.to_pylist(), categories)
+    found = np.array([places.get(text, -1) for text in texts], int)
+    return found[encoded.indices.to_numpy()], sorted(set(texts) - {"", *categories})
+
+
+def _described(column: Column) -> str:
+    kind, style, unit, _ = column.format
+    if column.categories is not None:
+        return f"{len(column.categories):,} categories"
+    style = {",": "with decimal commas", ".": None}.get(style or ".", style)
+    return ", ".join(filter(None, [f"{kind}s", style, unit and f"in {unit}"]))
 
 
 def _named(array: np.ndarray, names: list[str], source: str) -> pa.Table:
@@ -88,65 +203,12 @@ def _named(array: np.ndarray, names: list[str], source: str) -> pa.Table:
     return pa.table([pa.array(column, from_pandas=True) for column in columns], names)
 
 
-def _fit_numbers(name: str, values: np.ndarray) -> Column | str:
-    """The column, or the reason to leave it out."""
-    known = values[~np.isnan(values)]
-    if len(known) == 0:
-        return "it is empty"
-    # In a file sorted by class these give the class away, and mean nothing in the next file.
-    if len(values) >= _MIN_ROWS_TO_JUDGE and _identifies_rows(name, values):
-        return "it only numbers the rows"
-    return Column(name, filler=float(np.median(known)), marks_gaps=len(known) < len(values))
-
-
-def _identifies_rows(name: str, values: np.ndarray) -> bool:
-    if _IDENTIFIER.fullmatch(name):
-        return bool((values == values.round()).all() and len(np.unique(values)) == len(values))
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
-
-
-def _fit_text(name: str, values: Any) -> Column | str:
-    """The column, or the reason to leave it out."""
-    counts = pc.value_counts(values)
-    first = list(filter(None, counts.field("values")[:_MIN_ROWS_TO_JUDGE].to_pylist()))
-    if not first:
-        return "it is empty"
-    if all(map(_LOCAL_DATE.fullmatch, first)):
-        return f"{first[0]!r} may start with the day or the month; write it like 2024-01-31"
-    counts = counts.filter(pc.greater(counts.field("counts"), 1)).to_pylist()
-    commonest = sorted(counts, key=lambda entry: (-entry["counts"], entry["values"]))
-    categories = sorted(entry["values"] for entry in commonest[:MAX_CATEGORIES])
-    if not any(categories):
-        return "no value in it occurs twice"
-    return Column(name, categories)
-
-
-def _unknown(values: Any, categories: list[str]) -> list[str]:
-    return sorted(set(respelt(pc.unique(values).to_pylist(), categories)) - {"", *categories})
-
-
-def _category_indices(values: Any, categories: list[str]) -> np.ndarray:
-    """Each cell's place among the categories, or -1."""
-    encoded = values.combine_chunks().dictionary_encode()
-    places = {category: at for at, category in enumerate(categories)}
-    found = [places.get(text, -1) for text in respelt(encoded.dictionary.to_pylist(), categories)]
-    return np.array(found, int)[encoded.indices.to_numpy()]
-
-
-def _features(parsed: dict[str, Any], columns: Sequence[Column], source: str) -> np.ndarray:
-    rows, width = len(parsed[columns[0].name]), sum(column.width for column in columns)
-    check_size((rows or 1, width), f"{source}, with a feature for each category,", 8)
-    features, start = np.zeros((width, rows)), 0
-    for column in columns:
-        values = parsed[column.name]
+def _rows(columns: Sequence[Column], values: list[np.ndarray]) -> np.ndarray:
+    features, indices = [], []
+    for column, read in zip(columns, values, strict=True):
         if column.categories is None:
-            if np.isinf(values).any():
-                raise TrainingError(f"{source}: the column {column.name!r} holds infinity")
-            gaps = np.isnan(values)
-            features[start] = np.where(gaps, column.filler, values)
-            features[start + 1 : start + column.width] = gaps
+            gaps = np.isnan(read)
+            features += [np.where(gaps, column.filler, read), gaps][: column.width]
         else:
-            indices = _category_indices(values, column.categories)
-            features[start + indices[indices >= 0], np.flatnonzero(indices >= 0)] = 1
-        start += column.width
-    return features.T
+            indices.append(read)
+    return np.array(features + indices, np.float64).T

@@ -5,27 +5,25 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-import jax
 import numpy as np
 
-from optax_adasecant.training.choices import ScalingRule
+from optax_adasecant.training.choices import ScalingRule, Task
 from optax_adasecant.training.data import columns, labels, sources, splits
 from optax_adasecant.training.data.encoding import Encoding, flattened
-from optax_adasecant.training.data.extent import Extent
-from optax_adasecant.training.data.raw import RawData, RawSplit
+from optax_adasecant.training.data.raw import RawData, RawSplit, Reading, chunks
 from optax_adasecant.training.data.scaling import fit_scaling
-from optax_adasecant.training.errors import TrainingError
+from optax_adasecant.training.errors import TrainingError, listed
 
 _logger = logging.getLogger(__name__)
 
 
 class Split(NamedTuple):
-    """Float32 inputs, `[rows, features]`, and int32 class indices, `[rows]`."""
-
-    inputs: np.ndarray | jax.Array
-    labels: np.ndarray | jax.Array
+    inputs: Any
+    """Float32, `[rows, features]`: an array or, for a table with categories, an `Indexed`."""
+    labels: Any
+    """Int32 class indices or standardised float32 targets, `[rows]`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Dataset:
     valid: Split
     test: Split
     classes: list[Any]
-    """The source's label for each class index."""
+    """The source's label for each class index. Empty for regression."""
     encoding: Encoding
 
     @property
@@ -46,8 +44,10 @@ class Dataset:
     def fingerprint(self) -> str:
         """A digest of every row, which tells whether two runs see the same data."""
         digest = hashlib.sha256()
-        for array in (*self.train, *self.valid, *self.test):
-            digest.update(np.ascontiguousarray(array).data)
+        for inputs, targets in (self.train, self.valid, self.test):
+            for chunk in chunks(inputs):
+                digest.update(np.ascontiguousarray(inputs[chunk]).data)
+            digest.update(np.ascontiguousarray(targets).data)
         return digest.hexdigest()
 
 
@@ -58,95 +58,99 @@ def load_dataset(
     *,
     label_column: str | None = None,
     ignore_columns: Sequence[str] = (),
+    column_types: Sequence[str] = (),
+    encoding: str | None = None,
+    task: Task | Literal["auto"] = "auto",
     labels_are_classes: bool = False,
 ) -> Dataset:
-    """Loads a data set.
-
-    Args:
-      name: `digits` (the default); the path of a table, an `.npz` file or a folder of pictures; or
-        a TensorFlow Datasets name.
-      data_dir: A folder of IDX files, or a TensorFlow Datasets folder in which `name` is prepared.
-      scaling: `range` maps the training values onto [0, 1], and `standard` gives each feature zero
-        mean and unit variance, as does `robust` but for wild values. `auto` picks `range` for
-        pixels and `robust` otherwise.
-      label_column: The column of a table that holds the labels.
-      ignore_columns: Columns of a table to leave out.
-      labels_are_classes: Whether to accept labels that look like measurements.
+    """Loads what `--dataset` would name. The other arguments are the command's flags too.
 
     Raises:
       TrainingError: If the data is missing, damaged or inconsistent.
     """
-    raw = sources.read_labelled(name, data_dir, label_column, ignore_columns)
-    return prepare(raw, scaling, labels_are_classes=labels_are_classes)
+    reading = Reading(label_column, ignore_columns, literal=labels_are_classes)
+    raw = sources.read_labelled(name, data_dir, reading.in_encoding(encoding))
+    return prepare(raw, scaling, column_types, task, labels_are_classes=labels_are_classes)
 
 
 def prepare(
-    raw: RawData, scaling: ScalingRule = "auto", *, labels_are_classes: bool = False
+    raw: RawData,
+    scaling: ScalingRule = "auto",
+    column_types: Sequence[str] = (),
+    task: Task | Literal["auto"] = "auto",
+    *,
+    labels_are_classes: bool = False,
 ) -> Dataset:
-    """Checks raw data, holds out the splits that it lacks, scales inputs and numbers classes."""
-    train, *others = _labelled_splits(raw)
-    assert train is not None and raw.train is not None
-    width = labels.one_hot_width(raw.train.labels, len(raw.train.inputs))
-    if not (labels_are_classes or raw.labels_are_classes or width):
-        labels.check_are_classes(train.labels, train.source)
-    if (train.labels == train.labels[0]).all():
-        raise TrainingError(
-            f"{train.source}: every label is {train.labels[0]}; two classes are needed"
-        )
-    fitted, inputs = None, train.inputs
-    if not isinstance(inputs, np.ndarray):
-        fitted, inputs = columns.fit_and_encode(inputs, train.source)
-    shape = list(inputs.shape[1:])
-    train, valid, test = (
-        split and split._replace(inputs=flattened(split.inputs, shape, split.source))
-        for split in (train._replace(inputs=inputs), *others)
-    )
+    """Checks raw data, holds out the splits that it lacks, scales inputs and encodes labels."""
+    assert raw.train is not None
+    literal = labels_are_classes or raw.labels_are_classes
+    if task == "auto":
+        task = "classification" if literal else labels.infer_task(raw.train)
+    train, *others = _labelled_splits(raw, task, literal)
     assert train is not None
-    given = [split for split in (valid, test) if split is not None]
+    if (train.labels == train.labels[0]).all():
+        needed = "two classes" if task == "classification" else "different targets"
+        raise TrainingError(
+            f"{train.source}: every label is {train.labels[0]}; {needed} are needed"
+        )
+    if not literal:
+        labels.check_spelling(train.labels, train.source)
+    if isinstance(train.inputs, np.ndarray):
+        table, shape = None, list(train.inputs.shape[1:])
+        rows = flattened(train.inputs, shape, train.source)
+    else:
+        table, rows = columns.fit(train.inputs, column_types, train.source)
+        shape = [sum(column.width for column in table)]
+    train = train._replace(inputs=rows)
+    valid, test = (s and s._replace(inputs=flattened(s.inputs, shape, s.source)) for s in others)
+    given, classes = [split for split in (valid, test) if split is not None], []
     for split in given:
         splits.check_same_scale(train, split)
-        splits.check_same_labels(train, split)
-    _check_same_width(raw)
-    classes = np.unique(np.concatenate([split.labels for split in (train, *given)])).tolist()
+    if task == "classification":
+        for split in given:
+            splits.check_same_labels(train, split)
+        _check_same_width(raw)
+        classes = np.unique(np.concatenate([split.labels for split in (train, *given)])).tolist()
 
     train, valid, test = _completed(train, valid, test)
-    scaled = fit_scaling(train.inputs.reshape(len(train.inputs), *shape), scaling)
-    extent = Extent.of(train.inputs, shared=scaled.rule == "range")
+    encoding = Encoding.fit(train.inputs, shape, table, scaling)
+    if task == "regression":
+        encoding = encoding._replace(target=fit_scaling(train.labels[:, None], "standard"))
     for split in given:
-        if (far := extent.far_rows(split.inputs).mean()) > 0.1:
+        if (far := encoding.far_rows(split.inputs).mean()) > 0.1:
             message = "%s: %.0f%% of the rows lie far outside the scale of the training rows"
             _logger.warning(message, split.source, 100 * far)
-    return _finished((train, valid, test), classes, Encoding(shape, fitted, scaled, extent))
+    _logger.info("The task is %s", f"{task}: {listed(classes, 20)}" if classes else task)
+    return _finished((train, valid, test), classes, encoding)
 
 
-def prepare_as(raw: RawData, classes: list[Any], encoding: Encoding) -> Dataset:
+def prepare_as(raw: RawData, classes: list[Any], encoding: Encoding, *, literal: bool) -> Dataset:
     """Treats raw data as an earlier run treated its own. Labels that it never saw become -1."""
+    task = "classification" if classes else "regression"
     train, valid, test = (
         split and split._replace(inputs=encoding.numbers(split.inputs, split.source))
-        for split in _labelled_splits(raw)
+        for split in _labelled_splits(raw, task, literal or raw.labels_are_classes)
     )
     assert train is not None
     return _finished(_completed(train, valid, test), classes, encoding)
 
 
-def _labelled_splits(raw: RawData) -> list[RawSplit | None]:
+def _labelled_splits(raw: RawData, task: Task, literal: bool) -> list[RawSplit | None]:
     """The three splits, with one label a row and without the rows that have none."""
 
     def labelled(split: RawSplit) -> RawSplit:
         inputs, source = split.inputs, split.source
-        if len(inputs.shape) == 0:
-            raise TrainingError(f"{source}: the inputs are one value, not rows")
-        found = labels.as_vector(np.ma.getdata(split.labels), len(inputs), source)
-        if np.ma.is_masked(split.labels):
-            kept = np.flatnonzero(~split.labels.mask)
-            if len(kept) == 0:
-                raise TrainingError(f"{source}: no row has a label")
-            _logger.warning(
-                "%s: rows left out for want of a label: %d", source, len(found) - len(kept)
-            )
+        is_regression = task == "regression"
+        found = (
+            labels.as_numbers(split) if is_regression else labels.as_classes(split, literal=literal)
+        )
+        kept = np.flatnonzero(~np.ma.getmaskarray(found))
+        if len(kept) == 0:
+            raise TrainingError(f"{source}: no row has a label")
+        if lost := len(found) - len(kept):
+            _logger.warning("%s: rows left out for want of a label: %d", source, lost)
             inputs = inputs[kept] if isinstance(inputs, np.ndarray) else inputs.take(kept)
-            found = found[kept]
-        return RawSplit(inputs, found, source)
+        return RawSplit(inputs, np.ma.getdata(found)[kept], source)
 
     return [split and labelled(split) for split in raw.splits().values()]
 
@@ -155,7 +159,7 @@ def _check_same_width(raw: RawData) -> None:
     """One-hot columns have no names, so only their number shows that a class is missing."""
     train, *others = (split for split in raw.splits().values() if split is not None)
     for other in others:
-        ours, theirs = (labels.one_hot_width(s.labels, len(s.inputs)) for s in (train, other))
+        ours, theirs = labels.one_hot_width(train), labels.one_hot_width(other)
         if ours and theirs and ours != theirs:
             raise splits.labelled_differently(train, other, f"{ours} one-hot columns and {theirs}")
 
@@ -171,8 +175,11 @@ def _completed(
 
 
 def _finished(three: Sequence[RawSplit], classes: list[Any], encoding: Encoding) -> Dataset:
-    train, valid, test = (
-        Split(encoding.scaled(split.inputs, split.source), labels.indices(split.labels, classes))
-        for split in three
-    )
+    def finished(split: RawSplit) -> Split:
+        inputs = encoding.scaled(split.inputs, split.source)
+        if encoding.target is None:
+            return Split(inputs, labels.indices(split.labels, classes))
+        return Split(inputs, encoding.target.apply(split.labels[:, None])[:, 0])
+
+    train, valid, test = map(finished, three)
     return Dataset(train, valid, test, classes, encoding)

@@ -40,7 +40,7 @@ def download(name: str, root: Path) -> list[Path]:
     pooch.get_logger().setLevel("WARNING")
     with (
         explained(f"cannot download {name}", OSError, ValueError),
-        tqdm(idx.FILE_NAMES, f"Downloading {name}", unit="file", delay=1) as names,
+        tqdm(idx.FILE_NAMES, f"Downloading {name}", unit="file", delay=1, disable=None) as names,
     ):
         return [fetch(file) for file in names]
 

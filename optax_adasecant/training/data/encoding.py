@@ -1,43 +1,139 @@
 """All that turns a user's rows into the network's inputs. It is fitted once, and stored."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from optax_adasecant.training.choices import ScalingRule
 from optax_adasecant.training.data import columns
 from optax_adasecant.training.data.extent import Extent
-from optax_adasecant.training.data.scaling import Scaling
+from optax_adasecant.training.data.scaling import Scaling, fit_scaling
 from optax_adasecant.training.errors import TrainingError
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Indexed:
+    """Float32 `[rows, features]` that holds categories as indices, and expands the rows taken."""
+
+    cells: Any
+    source: Any
+    """For each feature: its column of `cells`, and below, its category's index or -1."""
+    category: Any
+    absent: Any
+    """For each feature: its scaled 0, and below, its scaled 1."""
+    present: Any
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.cells), len(self.source)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def __getitem__(self, index: Any) -> Any:
+        rows, features = index if isinstance(index, tuple) else (index, slice(None))
+        cells = self.cells[rows][..., self.source]
+        where = (np if isinstance(cells, np.ndarray) else jnp).where
+        marks = where(cells == self.category, self.present, self.absent)
+        return where(self.category < 0, cells, marks)[..., features]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def __jax_array__(self) -> jax.Array:
+        return jnp.asarray(self[:])
 
 
 class Encoding(NamedTuple):
     shape: list[int]
-    """Of a row, after a table's columns have become numbers."""
+    """Of a row, with a feature for each of a table's categories."""
     columns: list[columns.Column] | None
     """None if the training data was not a table."""
     scaling: Scaling
     extent: Extent
+    """Of the features that are not categories."""
+    target: Scaling | None = None
+    """None if the labels are classes."""
+
+    @classmethod
+    def fit(
+        cls,
+        rows: np.ndarray,
+        shape: list[int],
+        table: list[columns.Column] | None,
+        rule: ScalingRule,
+    ) -> "Encoding":
+        """Fits the scaling and the extent to training rows, as `numbers` returns them."""
+        source, category = layout(table, math.prod(shape))
+        numbers = rows[:, : np.count_nonzero(category < 0)]
+        if (category < 0).all():
+            scaling = fit_scaling(rows.reshape(len(rows), *shape), rule)
+        else:
+            # One 0/1 column stands in for all, whose moments follow from their counts.
+            probe = np.column_stack([numbers, np.arange(len(rows)) % 2])
+            scaling = fit_scaling(probe, "robust" if rule == "auto" else rule)
+            if scaling.rule in ("robust", "standard"):
+                scaling = _with_categories(scaling, rows, source, category)
+        return cls(shape, table, scaling, Extent.of(numbers, shared=scaling.rule == "range"))
 
     @property
     def features(self) -> int:
         return math.prod(self.shape)
 
     def numbers(self, inputs: Any, source: str) -> np.ndarray:
-        """Checks an array or an Arrow table, and returns it as unscaled `[rows, features]`."""
+        """Checks an array or an Arrow table, and returns its rows flat and unscaled."""
         if self.columns is not None:
-            inputs = columns.encode(inputs, self.columns, source)
-        elif not isinstance(inputs, np.ndarray):
+            return columns.encode(inputs, self.columns, source)
+        if not isinstance(inputs, np.ndarray):
             inputs = columns.encode_by_position(inputs, source)
         return flattened(inputs, self.shape, source)
 
-    def scaled(self, rows: np.ndarray, source: str) -> np.ndarray:
+    def far_rows(self, rows: np.ndarray) -> np.ndarray:
+        """Marks which of the rows that `numbers` returns lie far from the training rows."""
+        _, category = layout(self.columns, self.features)
+        return self.extent.far_rows(rows[:, : np.count_nonzero(category < 0)])
+
+    def scaled(self, rows: np.ndarray, source: str) -> np.ndarray | Indexed:
         """The network's inputs, from what `numbers` returns."""
-        scaled = self.scaling.apply(rows)
+        places, category = layout(self.columns, self.features)
+        count = np.count_nonzero(category < 0)
+        scaled = self.scaling.of(category < 0).apply(rows[:, :count])
         if not np.isfinite(scaled).all():
             raise TrainingError(f"{source}: some inputs are too large for float32")
-        return scaled
+        if count == self.features:
+            return scaled
+        absent, present = self.scaling.apply(np.indices((2, self.features))[0])
+        cells = np.hstack([scaled, rows[:, count:]], dtype=np.float32)
+        return Indexed(cells, places, category, absent, present)
+
+
+def layout(table: list[columns.Column] | None, features: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each feature, its place in a row of `columns.encode`, and its category's index or -1."""
+    if table is None:
+        return np.arange(features, dtype=np.int32), np.full(features, -1, np.int32)
+    indices = [range(c.width) if c.categories else [-1] * c.width for c in table]
+    category = np.array([index for each in indices for index in each], np.int32)
+    is_number = category < 0
+    places = np.where(is_number, is_number.cumsum(), is_number.sum() + (category == 0).cumsum())
+    return places.astype(np.int32) - 1, category
+
+
+def _with_categories(
+    scaling: Scaling, rows: np.ndarray, source: np.ndarray, category: np.ndarray
+) -> Scaling:
+    offset, spread = np.zeros((2, len(source)))
+    offset[category < 0], spread[category < 0] = scaling.offset[:-1], scaling.spread[:-1]
+    for place in np.unique(source[category >= 0]):
+        own = source == place
+        share = np.bincount(rows[:, place].astype(int) + 1, minlength=own.sum() + 1)[1:] / len(rows)
+        offset[own], spread[own] = share, np.sqrt(share * (1 - share))
+    return scaling._replace(offset=offset.tolist(), spread=np.where(spread, spread, 1).tolist())
 
 
 def flattened(inputs: np.ndarray, shape: Sequence[int], source: str) -> np.ndarray:

@@ -25,7 +25,7 @@ class Extent(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray, *, shared: bool) -> "Extent":
         """Measures `[rows, features]`; with `shared`, all features together."""
-        axis = None if shared else 0
+        axis = None if shared and rows.size else 0
         low, high = (np.ravel(v).astype(float).tolist() for v in (rows.min(axis), rows.max(axis)))
         sizes = peaks(rows[sample(len(rows))])
         has_peak = rows.shape[1] >= _MIN_FEATURES and sizes.any()
@@ -45,4 +45,4 @@ class Extent(NamedTuple):
 
 def peaks(rows: np.ndarray) -> np.ndarray:
     """The largest magnitude in each row."""
-    return np.maximum(rows.max(axis=1).astype(float), -rows.min(axis=1).astype(float))
+    return np.maximum(rows.max(1, initial=0).astype(float), -rows.min(1, initial=0).astype(float))

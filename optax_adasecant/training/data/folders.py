@@ -1,6 +1,8 @@
 """Reads a folder of pictures, with a subfolder for each class if they have labels."""
 
+import contextlib
 import functools
+import io
 import logging
 import os
 import re
@@ -17,6 +19,7 @@ from optax_adasecant.training.data.raw import (
     SPLIT_SPELLINGS,
     RawData,
     RawSplit,
+    Reading,
     check_size,
     find_splits,
 )
@@ -36,27 +39,25 @@ _FORMATS = {
     "WEBP": (".webp",),
 }
 _SUFFIXES = tuple(suffix for suffixes in _FORMATS.values() for suffix in suffixes)
+_UNREADABLE = (".heic", ".heif", ".hif", ".jxl", ".jp2", ".psd", ".svg", ".tga", ".dcm")
+_CAMERA_RAW = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
+_HELD_OUT = ("holdout", "heldout", "eval", "evaluation")
 _HIDDEN = (".", "__MACOSX", "@eaDir")
 _FIRST_SIDEWAYS_ORIENTATION = 5
 
 
 def is_picture(name: str) -> bool:
-    return name.lower().endswith(_SUFFIXES)
+    return name.lower().endswith(_SUFFIXES + _UNREADABLE + _CAMERA_RAW)
 
 
-def read_pictures(path: Path, shape: Sequence[int] | None = None) -> RawData:
-    """Reads one picture, a folder, or a folder of folders called `train`, `val` and `test`.
-
-    Args:
-      path: The picture or the folder.
-      shape: The shape of a trained network's rows. Without it, the pictures decide.
-    """
+def read_pictures(path: Path, reading: Reading = Reading()) -> RawData:  # noqa: B008
+    """Reads one picture, a folder, or a folder of folders called `train`, `val` and `test`."""
     with explained(f"cannot read {path}", OSError):
         root, files = (path, list(_walk(path))) if path.is_dir() else (path.parent, [path])
-    if not files:
+    parts, shape = _picture_names(root, files, reading.resuming), reading.shape
+    if not parts:
         raise TrainingError(f"{path} holds no pictures")
-    parts = [file.relative_to(root).parts for file in files]
-    named = _split_folders(parts)
+    named = _split_folders(parts, reading, path)
     # Loose pictures beside the classes would otherwise have a say in the shape.
     wanted = set(named.values()) or {names[0] for names in parts if len(names) > 1 and not shape}
     if wanted and (unused := {names[0] for names in parts} - wanted):
@@ -66,13 +67,15 @@ def read_pictures(path: Path, shape: Sequence[int] | None = None) -> RawData:
     row_shape = _row_shape(shape, [root.joinpath(*names) for names in parts])
     check_size((len(parts), *row_shape), path, 4)
     depth = 1 if named else 0
-    found = labels.from_text([names[depth] if len(names) > depth + 1 else "" for names in parts])
+    written = [names[depth] if len(names) > depth + 1 else "" for names in parts]
+    found = labels.from_text(written, literal=True)
 
     def read_split(folder: str | None) -> RawSplit:
         rows = [at for at, names in enumerate(parts) if folder in (None, names[0])]
         names = ["/".join(parts[at]) for at in rows]
         inputs = np.empty((len(rows), *row_shape), np.float32)
-        for row, name in enumerate(tqdm(names, "Reading", unit="picture", delay=3, leave=False)):
+        shown = tqdm(names, "Reading", unit="picture", delay=3, leave=False, disable=None)
+        for row, name in enumerate(shown):
             inputs[row] = _pixels(root / name, row_shape)
         has_labels = not np.ma.getmaskarray(found[rows]).all()
         return RawSplit(
@@ -86,7 +89,7 @@ def read_pictures(path: Path, shape: Sequence[int] | None = None) -> RawData:
 
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Pictures in the order of their names. Links are followed, but not in a circle."""
+    """Files in the order of their names. Links are followed, but not in a circle."""
     if (real := folder.resolve()) in above:
         return
     with os.scandir(folder) as entries:
@@ -94,19 +97,54 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     for entry in sorted(visible, key=lambda entry: entry.name):
         if entry.is_dir():
             yield from _walk(Path(entry), (*above, real))
-        elif is_picture(entry.name):
+        elif entry.is_file() or is_picture(entry.name):
             yield Path(entry)
 
 
-def _split_folders(parts: list[tuple[str, ...]]) -> dict[SplitName, str]:
+def _picture_names(root: Path, files: list[Path], resuming: bool) -> list[tuple[str, ...]]:
+    """Refuses pictures that would be left out, and reports the other files."""
+    others = [file for file in files if not file.name.lower().endswith(_SUFFIXES)]
+    if not resuming and (lost := [file for file in others if _looks_like_picture(file)]):
+        raise TrainingError(
+            f"{root}: cannot read {listed((str(f.relative_to(root)) for f in lost), 3)}; "
+            "save such pictures as .png or .jpg files, or move them away"
+        )
+    if others:
+        names = listed((str(file.relative_to(root)) for file in others), 3)
+        _logger.warning("%s: not pictures, so not used: %s", root, names)
+    return [f.relative_to(root).parts for f in files if f.name.lower().endswith(_SUFFIXES)]
+
+
+def _looks_like_picture(file: Path) -> bool:
+    with contextlib.suppress(Exception), Image.open(file, formats=_readable_formats()):
+        return True
+    return is_picture(file.name)
+
+
+def _split_folders(
+    parts: list[tuple[str, ...]], reading: Reading, path: Path
+) -> dict[SplitName, str]:
     """The top folders that are splits, like `train` or `seg_test`; none if they are classes."""
     tops = sorted({names[0] for names in parts if len(names) > 1})
+    if set(tops) <= set(reading.classes):
+        return {}
     by_word = {word: top for top in tops for word in re.findall("[a-z]+", top.lower())}
-    by_word |= {top.lower(): top for top in tops}
+    by_word |= {re.sub(r"[\W_]", "", top.lower()): top for top in tops}
     named: dict[SplitName, str] = {s: by_word[word] for s, word in find_splits(by_word).items()}
+    spare = [by_word[w] for w in _HELD_OUT if w in by_word and by_word[w] not in named.values()]
+    vacant: list[SplitName] = [split for split in ("test", "valid") if split not in named]
+    named.update(zip(vacant, dict.fromkeys(spare), strict=False))
     # Among buses and cars, `train` is a class.
-    has_classes = any(len(names) > 2 and names[0] == named.get("train") for names in parts)
-    return named if sorted(named.values()) == tops or (has_classes and len(named) > 1) else {}
+    classes = {names[1] for names in parts if len(names) > 2 and names[0] == named.get("train")}
+    if sorted(named.values()) == tops or (classes and len(named) > 1):
+        return named
+    twins = {n[0] for n in parts if len(n) > 2 and n[1] in classes} - {named.get("train")}
+    if twins and not (reading.literal and reading.shape is None):
+        raise TrainingError(
+            f"{path}: {listed(sorted(twins))} and {named['train']!r} have the same subfolders; "
+            "call held-out folders val and test or, if each is a class, pass --labels-are-classes"
+        )
+    return {}
 
 
 def _row_shape(trained: Sequence[int] | None, files: list[Path]) -> tuple[int, ...]:
@@ -149,7 +187,8 @@ def _pixels(file: Path, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _open(file: Path) -> Image.Image:
-    return Image.open(file, formats=_readable_formats())
+    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a turned one.
+    return Image.open(io.BytesIO(file.read_bytes()), formats=_readable_formats())
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from optax_adasecant.training.data.raw import RawData, RawSplit, check_size
+from optax_adasecant.training.data.raw import RawData, RawSplit, check_size, read_up_to
 from optax_adasecant.training.errors import TrainingError, explained
 
 FILE_NAMES = (
@@ -20,7 +20,6 @@ FILE_NAMES = (
 )
 _DTYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _GZIP_MAGIC = b"\x1f\x8b"
-_CHUNK_BYTES = 2**24
 
 
 def read_idx(path: Path) -> np.ndarray:
@@ -31,7 +30,7 @@ def read_idx(path: Path) -> np.ndarray:
         dtype, shape = _read_header(stream, path)
         check_size(shape, path, dtype.itemsize)
         size = math.prod(shape) * dtype.itemsize
-        body = _read_up_to(stream, size + 1)
+        body = read_up_to(stream, size + 1, path)
     if len(body) < size:
         raise TrainingError(
             f"{path} is cut off: its header claims {size:,} bytes of data, "
@@ -85,11 +84,3 @@ def _read_header(stream: BufferedIOBase, path: Path) -> tuple[np.dtype, tuple[in
         return np.dtype(_DTYPES[code]), struct.unpack(f">{rank}I", stream.read(4 * rank))
     except struct.error:
         raise TrainingError(f"{path} is cut off: it ends inside its header") from None
-
-
-def _read_up_to(stream: BufferedIOBase, size: int) -> bytearray:
-    """Reads in chunks, since one `read` would allocate whatever a false header claims."""
-    body = bytearray()
-    while chunk := stream.read(min(_CHUNK_BYTES, size - len(body))):
-        body += chunk
-    return body

@@ -1,91 +1,124 @@
-"""Reads labels however they were saved, and refuses those that are not classes."""
+"""Reads labels however they were saved, as classes or as numbers, and tells which they are."""
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from optax_adasecant.training.data.spelling import folded
+from optax_adasecant.training.choices import Task
+from optax_adasecant.training.data import cells, columns
+from optax_adasecant.training.data.cells import MISSING, Format, pc
+from optax_adasecant.training.data.raw import RawSplit
+from optax_adasecant.training.data.spelling import folded, repaired
 from optax_adasecant.training.errors import TrainingError
 
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})([.,]0*)?")
-# Up to this many distinct labels pass for classes, whatever they look like.
+_GAPS = {*MISSING, "?", "Null", "N/a", "\\N"}
+# Up to this many distinct whole numbers pass for classes, whatever they look like.
 _FEW_CLASSES = 20
 
 
-def from_text(texts: Sequence[str], missing: Collection[str] = ()) -> np.ndarray:
+def from_text(texts: Sequence[str], *, literal: bool) -> np.ndarray:
     """Whole numbers if all labels are written as such, so not 007; otherwise text.
 
-    Empty labels are masked. So are the `missing` ones among numbers: among words, NA is a word.
+    Gaps are masked. With `literal`, those among words are words.
     """
     wholes = [_WHOLE.fullmatch(text) for text in texts]
-    gaps = {"", "?", *missing}
-    if all(whole or text in gaps for whole, text in zip(wholes, texts, strict=True)):
+    if all(whole or text in _GAPS for whole, text in zip(wholes, texts, strict=True)):
         numbers = [int(whole[1]) if whole else 0 for whole in wholes]
         return np.ma.array(numbers, np.int64, mask=[not whole for whole in wholes])
     # macOS writes an accent as a character of its own.
-    composed = [unicodedata.normalize("NFC", text) for text in texts]
-    return np.ma.array(composed, mask=[not text for text in texts])
+    composed = np.array([unicodedata.normalize("NFC", text) for text in texts])
+    return np.ma.array(composed, mask=composed == "" if literal else _are_gaps(composed))
 
 
-def as_vector(given: np.ndarray, rows: int, source: str) -> np.ndarray:
-    """One integer or string a row, from a vector, a column or one-hot rows."""
-    if given.ndim == 0:
-        raise TrainingError(f"{source}: there is one label for {rows} rows")
-    if given.shape == (1, rows):  # MATLAB has no vectors, only rows and columns.
-        given = given[0]
-    if len(given) != rows:
-        raise TrainingError(f"{source} do not match: {rows} rows but {len(given)} labels")
-    labels = given.reshape(rows, -1)
-    if labels.shape[1] != 1:
-        is_one_hot = np.isin(labels, (0, 1)).all() and ((labels == 1).sum(axis=1) == 1).all()
-        if not is_one_hot:
-            raise TrainingError(f"{source}: labels of shape {given.shape} are not one-hot")
-        return labels.argmax(axis=1)
-    labels = labels[:, 0]
-    if labels.dtype.kind in "SU":
-        return np.char.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels
-    if labels.dtype.kind not in "buif":
-        raise TrainingError(f"{source}: labels must be integers or text, not {labels.dtype}")
+def as_classes(split: RawSplit, *, literal: bool) -> np.ndarray:
+    """One integer or string a row, masked where there is none."""
+    if isinstance(split.labels, pa.Table):
+        (column,) = split.labels.columns
+        text = cells.tidy(column, ("", "nan", "NaN")).fill_null("")
+        text = pc.utf8_capitalize(text) if pa.types.is_boolean(column.type) else text
+        encoded = text.combine_chunks().dictionary_encode()
+        return from_text(encoded.dictionary.to_pylist(), literal=literal)[
+            encoded.indices.to_numpy()
+        ]
+    labels = _vector(split)
+    if labels.dtype.kind == "U":
+        return labels if literal else np.ma.array(labels, mask=_are_gaps(labels))
     with np.errstate(invalid="ignore"):
         integers = labels.astype(np.int64)
     if (integers != labels).any():
         row = (integers != labels).argmax()
         raise TrainingError(
-            f"{source}: label {labels[row]} in row {row} is not a class; "
-            "the network learns classes, not real-valued targets"
+            f"{split.source}: label {labels[row]} in row {row} is not a class; "
+            "for real-valued targets, pass --task regression"
         )
     return integers
 
 
-def one_hot_width(given: np.ndarray, rows: int) -> int | None:
-    """The number of columns, if the labels that `as_vector` took were one-hot."""
-    return given.size // rows if given.size > rows else None
+def as_numbers(split: RawSplit) -> np.ndarray:
+    """One float64 a row, masked where there is none."""
+    table = _as_table(split)
+    if one_hot_width(split):
+        raise TrainingError(f"{split.source}: regression needs one target a row")
+    name = table.column_names[0]
+    parsed, other_way = cells.parse(table, name, Format("number")), " or, for classes, pass --task"
+    return np.ma.masked_invalid(columns.checked(parsed, name, split.source, other_way))
 
 
-def check_are_classes(labels: np.ndarray, source: str) -> None:
-    """Refuses prices, identifiers and slips of typing, which would each become a class."""
-    distinct, counts = np.unique(labels, return_counts=True)
+def one_hot_width(split: RawSplit) -> int | None:
+    """The number of columns, if the labels have several."""
+    size, rows = np.prod(split.labels.shape), len(split.inputs)
+    return int(size // rows) if size > rows else None
+
+
+def infer_task(split: RawSplit) -> Task:
+    """Refuses labels that are not plainly classes, nor plainly measurements."""
+    table = _as_table(split)
+    parsed = cells.parse(table, table.column_names[0], Format("number"))
+    distinct, counts = np.unique(parsed.values[~np.isnan(parsed.values)], return_counts=True)
+    text = cells.tidy(table.column(0)).drop_null()
+    has_words = len(parsed.strays) and not parsed.is_mostly_read
+    if has_words or pc.any(pc.match_substring_regex(text, r"^0\d+$")).as_py():
+        if (kinds := len(pc.unique(text))) > max(_FEW_CLASSES, len(text) / 2):
+            raise TrainingError(
+                f"{split.source}: the labels look like identifiers: {len(text):,} rows have "
+                f"{kinds:,} different ones; if each is a class, pass --task classification"
+            )
+        return "classification"
+    if (distinct != distinct.round()).any():
+        return "regression" if len(distinct) > 5 else "classification"
+    if len(distinct) <= _FEW_CLASSES or one_hot_width(split):
+        return "classification"
+    if 2 * len(distinct) > counts.sum():
+        return "regression"
+    span = distinct[-1] - distinct[0] + 1
+    # Measurements thin out towards their extremes, where codes for classes need not.
+    thins_out = (counts < max(5, counts.mean() / 5)).mean() >= 0.05
+    is_numbering = distinct[0] in (0, 1) and span == len(distinct)
+    if is_numbering or not (thins_out or span < 2 * len(distinct)):
+        return "classification"
+    if thins_out and len(distinct) > 100:
+        return "regression"
+    raise TrainingError(
+        f"{split.source}: the {len(distinct):,} labels from {distinct[0]:g} to {distinct[-1]:g} "
+        "may be measurements or classes; pass --task regression or --task classification"
+    )
+
+
+def check_spelling(labels: np.ndarray, source: str) -> None:
+    """Refuses slips of typing, which would each become a class."""
     spellings: dict[str, str] = {}
-    for text in distinct.tolist() if distinct.dtype.kind == "U" else []:
+    for text in np.unique(labels).tolist() if labels.dtype.kind == "U" else []:
         # Single letters, as in handwriting, do differ by case.
         if len(text) > 1 and (other := spellings.setdefault(folded(text), text)) != text:
             raise TrainingError(
                 f"{source}: the labels {other!r} and {text!r} look like one class; spell them "
                 "alike or, if each is a class, pass --labels-are-classes"
             )
-    if len(distinct) <= _FEW_CLASSES:
-        return
-    if 2 * len(distinct) > len(labels) or _are_measurements(distinct, counts):
-        raise TrainingError(
-            f"{source}: the labels look like real-valued targets or identifiers, not classes: "
-            f"{len(labels):,} rows have {len(distinct):,} different ones, from "
-            f"{distinct[0].item()!r} to {distinct[-1].item()!r}; if each is a class, pass "
-            "--labels-are-classes"
-        )
 
 
 def indices(labels: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
@@ -97,26 +130,40 @@ def indices(labels: np.ndarray, classes: Sequence[Any]) -> np.ndarray:
     return np.array(found, np.int32)[inverse]
 
 
-def _are_measurements(distinct: np.ndarray, counts: np.ndarray) -> bool:
-    if distinct.dtype.kind == "U":
-        numbers = [text for text in distinct.tolist() if NUMBER.fullmatch(text)]
-        if len(numbers) < 0.9 * len(distinct):
-            return False
-        values = np.unique([float(text.replace(",", ".")) for text in numbers])
-        if (values != values.round()).any():
-            return True
-        distinct = values
-    is_numbering = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
-    # Measurements thin out towards their extremes, where codes for classes need not.
-    rare = counts < max(5, counts.mean() / 5)
-    return not is_numbering and bool(rare.mean() >= 0.05)
+def _are_gaps(texts: np.ndarray) -> np.ndarray:
+    # Beside other abbreviations, such as EU, NA is one too.
+    words = set(np.unique(texts).tolist()) - _GAPS - {"YES", "NO", "TRUE", "FALSE"}
+    is_code = any(len(word) > 1 and word.isalpha() and word.isupper() for word in words)
+    return np.isin(texts, list(_GAPS - {"NA"} if is_code else _GAPS))
+
+
+def _as_table(split: RawSplit) -> pa.Table:
+    if isinstance(split.labels, pa.Table):
+        return split.labels
+    labels = _vector(split)
+    return pa.table({"labels": labels if labels.dtype.kind == "U" else labels.astype(np.float64)})
+
+
+def _vector(split: RawSplit) -> np.ndarray:
+    """From a vector, a column or one-hot rows."""
+    given, source, rows = split.labels, split.source, len(split.inputs)
+    if given.shape == (1, rows):  # MATLAB has no vectors, only rows and columns.
+        given = given[0]
+    if len(given) != rows:
+        raise TrainingError(f"{source} do not match: {rows} rows but {len(given)} labels")
+    labels = given.reshape(rows, -1)
+    if labels.shape[1] != 1:
+        if not (np.isin(labels, (0, 1)).all() and ((labels == 1).sum(axis=1) == 1).all()):
+            raise TrainingError(f"{source}: labels of shape {given.shape} are not one-hot")
+        return labels.argmax(axis=1)
+    if labels.dtype.kind not in "buifSU":
+        raise TrainingError(f"{source}: labels must be numbers or text, not {labels.dtype}")
+    return (np.char.decode(labels, errors="replace") if labels.dtype.kind == "S" else labels)[:, 0]
 
 
 def _spelling(label: object) -> str:
     """What a label keeps from one format to another."""
-    text = folded(str(label))
+    text = folded(written := repaired(str(label)))
     if whole := _WHOLE.fullmatch(text):
         return whole[1]
-    if len(text) == 1:
-        return str(label)
-    return {"false": "0", "true": "1"}.get(text, text)
+    return written if len(text) == 1 else {"false": "0", "true": "1"}.get(text, text)

@@ -105,6 +105,8 @@ def _check_header(file: IO[bytes], size: int, source: str, held: int) -> int:
     is_first_version = npy.read_magic(file) == (1, 0)
     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
     shape, _, dtype = read_header(file)
+    if not shape:
+        raise TrainingError(f"{source} is one value, not rows")
     if dtype.hasobject:
         raise TrainingError(
             f"{source} holds pickled Python objects, which are unsafe to load; "

@@ -4,12 +4,14 @@ import io
 from collections.abc import Iterable
 
 import numpy as np
+import png
 from PIL import Image
 
 # A dense network cannot take large or ragged images, so those are resized.
 _MAX_SIDE = 64
 RESIZED = (32, 32)
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_PNG_BIT_DEPTH = 24
 
 
 def must_resize(sides: Iterable[int | None]) -> bool:
@@ -24,12 +26,10 @@ def is_grey(image: Image.Image) -> bool:
 def decode(content: bytes, channels: int) -> np.ndarray:
     """`[height, width, channels]`, in uint16 if the file has 16 bits and otherwise in uint8."""
     image = Image.open(io.BytesIO(content))
-    if image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B"):
-        # Pillow keeps the high byte of 16-bit colours. Told the wrong order, it keeps the low one.
-        low = Image.open(io.BytesIO(content))
-        low.tile = [tile._replace(args=f"{low.mode};16L") for tile in low.tile]
-        if channels >= 3:
-            return planes(image, channels).astype(np.uint16) * 256 + planes(low, channels)
+    if image.format == "PNG" and channels >= 3 and content[_PNG_BIT_DEPTH] == 16:
+        # Pillow keeps only the high byte of 16-bit colours.
+        width, height, rows, _ = png.Reader(bytes=content).asRGBA()
+        return np.array(list(rows), np.uint16).reshape(height, width, 4)[..., :channels]
     return planes(image, channels)
 
 

@@ -22,13 +22,32 @@ SPLIT_SPELLINGS: dict[SplitName, tuple[str, ...]] = {
 }
 
 
+class Reading(NamedTuple):
+    """What the user, or a trained network, tells the readers."""
+
+    label_column: str | None = None
+    ignore_columns: Sequence[str] = ()
+    encodings: Sequence[str] = ("utf-8", "cp1252")
+    """Of text with no byte-order mark: the first in which it is valid."""
+    literal: bool = False
+    """Whether each label is a class as it is written, even `N/A`, `Total` or a folder `eval`."""
+    columns: Sequence[str] = ()
+    shape: Sequence[int] | None = None
+    classes: Sequence[Any] = ()
+    resuming: bool = False
+    """A resumed run checks its rows by their digest, so other files are no cause to refuse it."""
+
+    def in_encoding(self, name: str | None) -> "Reading":
+        return self if name is None else self._replace(encodings=[name.lower()])
+
+
 class RawSplit(NamedTuple):
     """Rows in any shape and dtype, and what to call them in an error."""
 
     inputs: Any
     """A NumPy array, or an Arrow table if the columns have names."""
     labels: Any
-    """A NumPy array, masked where a row has no label, or None if no row has one."""
+    """Likewise, masked or null where a row has no label. None if no row has one."""
     source: str
     files: list[str] | None = None
     """The file that each row came from."""
@@ -76,9 +95,18 @@ def check_size(shape: Sequence[int], source: object, itemsize: int, held: int = 
     return held
 
 
-def chunks(rows: np.ndarray) -> Iterator[slice]:
+def read_up_to(stream: Any, size: int, source: object) -> bytearray:
+    """Reads in chunks, since one `read` would allocate whatever a false header claims."""
+    body = bytearray()
+    while chunk := stream.read(min(2**24, size - len(body))):
+        body += chunk
+        check_memory(5 * len(body), source, "use fewer rows")
+    return body
+
+
+def chunks(rows: Any) -> Iterator[slice]:
     """Runs of rows short enough for arithmetic on them to stay in the cache."""
-    step = max(1, _VALUES_AT_ONCE // rows.shape[1])
+    step = max(1, _VALUES_AT_ONCE // (rows.shape[1] or 1))
     return (slice(start, start + step) for start in range(0, len(rows), step))
 
 

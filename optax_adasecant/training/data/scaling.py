@@ -32,6 +32,11 @@ class Scaling(NamedTuple):
                 scaled[chunk] = _compress_tails(values) if self.rule == "robust" else values
         return scaled
 
+    def of(self, features: np.ndarray) -> "Scaling":
+        """The map of the marked features alone."""
+        offset, spread = (np.broadcast_to(v, features.shape) for v in (self.offset, self.spread))
+        return self._replace(offset=offset[features].tolist(), spread=spread[features].tolist())
+
 
 def fit_scaling(inputs: np.ndarray, rule: ScalingRule) -> Scaling:
     """Fits `rule` to the training inputs, `[rows, ...]`."""

@@ -2,22 +2,20 @@
 
 import logging
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from optax_adasecant.training.data import downloads, folders, idx, npz, tables, tfds
-from optax_adasecant.training.data.encoding import Encoding
-from optax_adasecant.training.data.raw import RawData, RawSplit
+from optax_adasecant.training.data.raw import RawData, RawSplit, Reading
 from optax_adasecant.training.errors import TrainingError, listed
 from optax_adasecant.training.paths import local_path
 
 _logger = logging.getLogger(__name__)
 
 Kind = Literal["digits", "arrays", "table", "pictures", "named"]
-_TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".parquet", ".pq")
+_TABLES = "a .csv, .csv.gz, .tsv, .xlsx or .parquet file"
 
 
 def kind_of(name: str | None, data_dir: str | Path | None = None) -> Kind:
@@ -27,10 +25,9 @@ def kind_of(name: str | None, data_dir: str | Path | None = None) -> Kind:
     if name == "digits":
         return "digits"
     path = local_path(name)
-    suffix = Path(name).suffix.lower()
-    if suffix in (".npz", ".npy"):
+    if name.lower().endswith((".npz", ".npy")):
         return "arrays"
-    if suffix in _TABLE_SUFFIXES:
+    if name.lower().endswith(tables.SUFFIXES):
         return "table"
     if name in downloads.NAMES or tfds.is_prepared(name, _tfds_root(data_dir)):
         return "named"
@@ -51,14 +48,8 @@ def absolute(name: str | None, data_dir: str | None) -> str | None:
     return os.fspath(local_path(path) if path.is_dir() else local_path(path.parent) / path.name)
 
 
-def read(
-    name: str | Path | None,
-    data_dir: str | Path | None = None,
-    label_column: str | None = None,
-    ignore_columns: Sequence[str] = (),
-    like: Encoding | None = None,
-) -> RawData:
-    """Reads any source, with or without labels; for a trained network, `like` its own data."""
+def read(name: str | Path | None, data_dir: str | Path | None, reading: Reading) -> RawData:
+    """Reads any source, with or without labels."""
     name = None if name is None else os.fspath(name)
     kind = kind_of(name, data_dir)
     if data_dir is not None and kind != "named":
@@ -71,31 +62,24 @@ def read(
     if kind == "arrays":
         return npz.read_arrays(path)
     if kind == "table":
-        expected = [column.name for column in (like and like.columns) or []]
-        return RawData(tables.read_table(path, label_column, ignore_columns, expected))
+        return RawData(tables.read_table(path, reading))
     if idx.is_idx_folder(path):
         return idx.read_idx_folder(path)
-    return folders.read_pictures(path, like and like.shape)
+    return folders.read_pictures(path, reading)
 
 
 def read_labelled(
-    name: str | Path | None,
-    data_dir: str | Path | None = None,
-    label_column: str | None = None,
-    ignore_columns: Sequence[str] = (),
-    like: Encoding | None = None,
+    name: str | Path | None, data_dir: str | Path | None, reading: Reading
 ) -> RawData:
     """Reads a source to train on. A held-out split with no labels counts as absent."""
     name = None if name is None else os.fspath(name)
-    if (label_column or ignore_columns) and kind_of(name, data_dir) != "table":
-        raise TrainingError(
-            "--label-column and --ignore-columns are for a CSV, TSV or Parquet file"
-        )
-    raw = read(name, data_dir, label_column, ignore_columns, like)
+    raw = read(name, data_dir, reading)
+    if (reading.label_column or reading.ignore_columns) and kind_of(name, data_dir) != "table":
+        raise TrainingError(f"--label-column and --ignore-columns are for a table: {_TABLES}")
     if raw.train is None:
         raise TrainingError(f"{name} has no training split")
     if raw.train.labels is None:
-        raise TrainingError(_no_labels(raw.train, label_column))
+        raise TrainingError(_no_labels(raw.train, reading.label_column))
 
     def if_labelled(split: RawSplit | None) -> RawSplit | None:
         if split is not None and split.labels is None:
@@ -124,8 +108,8 @@ def _read_named(name: str | None, data_dir: str | Path | None) -> RawData:
     if name in downloads.NAMES:
         return idx.read_idx_files(downloads.download(name, root))
     raise TrainingError(
-        f"unknown data set {name!r}: it is not digits, mnist, fashion_mnist, a folder, or a .csv, "
-        f".tsv, .parquet or .npz file, and TensorFlow Datasets has not prepared it in {root}"
+        f"unknown data set {name!r}: it is not digits, mnist, fashion_mnist, a folder, an .npz "
+        f"file or {_TABLES}, and TensorFlow Datasets has not prepared it in {root}"
     )
 
 

@@ -22,13 +22,18 @@ _SURELY_PRESENT = 8
 
 def hold_out(split: RawSplit) -> tuple[RawSplit, RawSplit]:
     """Splits off the last sixth or, if that is unlike the rest, a sixth of each class."""
-    _, labels = np.unique(split.labels, return_inverse=True)
-    rows = len(labels)
+    strata, rows = split.labels, len(split.labels)
+    if strata.dtype.kind == "f":  # Targets of a similar size stand in for a class.
+        count = min(10, max(1, rows // (2 * _HOLD_OUT_ONE_IN)))
+        strata = np.searchsorted(np.sort(strata), strata) * count // rows
+    _, labels = np.unique(strata, return_inverse=True)
     held = np.arange(rows) >= rows - max(1, rows // _HOLD_OUT_ONE_IN)
     if not _is_representative(labels, held):
         held = _stratified_sample(labels)
     if not held.any():
-        raise TrainingError(f"{split.source}: too few rows to hold any out; no class has two")
+        raise TrainingError(
+            f"{split.source}: too few rows to hold any out; no two are of one class"
+        )
     return (
         RawSplit(split.inputs[~held], split.labels[~held], split.source),
         RawSplit(split.inputs[held], split.labels[held], split.source),
@@ -46,7 +51,7 @@ def check_same_scale(train: RawSplit, other: RawSplit) -> None:
 
 
 def check_same_labels(train: RawSplit, other: RawSplit) -> None:
-    """Refuses a split whose labels start from 1 and not 0, are spelt otherwise, or are swapped."""
+    """Refuses a split whose labels start from 1 and not 0, or are spelt otherwise."""
     if train.labels.dtype.kind != other.labels.dtype.kind:
         raise labelled_differently(train, other, "text in one split and numbers in the other")
     known, counts = np.unique(train.labels, return_counts=True)
@@ -60,46 +65,12 @@ def check_same_labels(train: RawSplit, other: RawSplit) -> None:
             ours, theirs = listed(known.tolist()), listed(met.tolist())
             raise labelled_differently(train, other, f"{ours} against {theirs}")
         _logger.warning("%s: no training row has label %s", other.source, unseen[:5].tolist())
-    if swaps := _swapped_classes(train, other):
-        label, lookalike = swaps[0]
-        cause = f"rows labelled {label!r} in the second look like those labelled {lookalike!r}"
-        raise labelled_differently(train, other, cause + " in the first")
 
 
 def labelled_differently(train: RawSplit, other: RawSplit, cause: str) -> TrainingError:
     return TrainingError(
         f"{train.source}, and {other.source}, encode their labels differently: {cause}"
     )
-
-
-def _swapped_classes(train: RawSplit, other: RawSplit) -> list[tuple[object, object]]:
-    """Finds classes that were numbered anew in each split, if their means tell them apart."""
-    fitting, trial = np.array_split(sample(len(train.labels)), 2)
-    classes, members = np.unique(train.labels[fitting], return_inverse=True)
-    rows = train.inputs[fitting].astype(np.float64)
-    centre, spread = rows.mean(axis=0), rows.std(axis=0)
-    # The floor keeps a feature that is nearly always blank from deciding alone.
-    spread = np.where(spread > 0, np.maximum(spread, np.ptp(rows, axis=0) / 8), np.inf)
-    means = np.array([rows[members == at].mean(axis=0) for at in range(len(classes))])
-    means = (means - centre) / spread
-
-    def confusion(split: RawSplit, chosen: np.ndarray) -> np.ndarray:
-        chosen = chosen[np.isin(split.labels[chosen], classes)]
-        scores = (split.inputs[chosen] - centre) / spread @ means.T - np.square(means).sum(1) / 2
-        counts = np.zeros((len(classes), len(classes)))
-        np.add.at(counts, (np.searchsorted(classes, split.labels[chosen]), scores.argmax(1)), 1)
-        return counts
-
-    ours, theirs = confusion(train, trial), confusion(other, sample(len(other.labels)))
-    sizes, lookalikes = theirs.sum(axis=1), theirs.argmax(axis=1)
-    is_recognised = ours.diagonal() > 0.6 * ours.sum(axis=1)
-    has_moved = (theirs.diagonal() <= 0.2 * sizes) & (theirs.max(axis=1) > 0.6 * sizes)
-    moved = np.flatnonzero(has_moved & (sizes >= 8) & is_recognised & is_recognised[lookalikes])
-    # Rows from another population drift to one class. Renumbered ones take each other's places.
-    swapped = moved[np.isin(lookalikes[moved], moved) & np.isin(moved, lookalikes[moved])]
-    if len(swapped) < 2 or sizes[swapped].sum() < 20:
-        return []
-    return list(zip(classes[swapped].tolist(), classes[lookalikes[swapped]].tolist(), strict=True))
 
 
 def _is_representative(labels: np.ndarray, held: np.ndarray) -> bool:
