@@ -51,7 +51,7 @@ def write_table(path: Path, rows: int = 100_000) -> None:
 def curve(optimizer: str, data: Dataset, epochs: int) -> list[dict[str, float | None]]:
     """Each epoch's metrics, with the seconds since before the network was built and compiled."""
     jax.clear_caches()
-    defaults, start = Settings(), time.process_time()
+    defaults, start = Settings().with_task("classification"), time.process_time()
     trainer = Trainer(
         functools.partial(make_network, data.features, len(data.classes), **defaults.network()),
         getattr(optax_adasecant, optimizer)(),

@@ -25,9 +25,11 @@ class Description(NamedTuple):
     def reading(self) -> Reading:
         """How to read rows as this run did."""
         usual = Reading(self.settings.label_column)
-        named = usual.in_encoding(self.settings.encoding).encodings
+        named = usual.in_encoding(self.settings.encoding).encodings[-1]
+        # New rows may well be UTF-8, but UTF-16 and the like can pass for that too.
+        order = ["utf-8", named] if "a".encode(named) == b"a" else [named, "utf-8"]
         return usual._replace(
-            encodings=list(dict.fromkeys(["utf-8", *named])),
+            encodings=order,
             literal=self.settings.labels_are_classes,
             columns=[column.name for column in self.encoding.columns or []],
             shape=self.encoding.shape,
@@ -68,7 +70,8 @@ class Description(NamedTuple):
 
 
 def _columns(stored: list[dict[str, Any]] | None) -> list[Column] | None:
-    return [Column(**c | {"format": Format(**c["format"])}) for c in stored] if stored else None
+    columns = [Column(**c)._replace(format=Format(**c["format"])) for c in stored or []]
+    return columns or None
 
 
 def _from_version_2(data: dict[str, Any]) -> dict[str, Any]:

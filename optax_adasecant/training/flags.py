@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from optax_adasecant.training.choices import CheckpointName, SplitName
 from optax_adasecant.training.errors import TrainingError
-from optax_adasecant.training.settings import Cluster, Settings, check_encoding, flag
+from optax_adasecant.training.settings import Cluster, Settings, flag
 
 
 class TrainFlags(NamedTuple):
@@ -78,9 +78,7 @@ def parse_predict_flags(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     add("--data-dir", help="as for adasecant-train")
     add("--encoding", help="of a text file that is neither UTF-8, UTF-16 nor as in training")
-    flags = parser.parse_args(argv)
-    check_encoding(flags.encoding)
-    return flags
+    return parser.parse_args(argv)
 
 
 def _argument(field: dataclasses.Field[Any]) -> dict[str, Any]:

@@ -50,9 +50,7 @@ def train(settings: Settings, out: str | Path | None = None, *, resume: bool = F
         folder = None if out is None else RunFolder(out)
         earlier = folder.read_description() if resume and folder and folder.holds_run() else None
         settings = _with_absolute_paths(settings).with_optimizer(earlier and earlier.settings)
-        if earlier is not None:  # It describes the stored classes, which cannot change.
-            literal = earlier.settings.labels_are_classes
-            settings = dataclasses.replace(settings, labels_are_classes=literal)
+        settings = settings if earlier is None else settings.reading_as(earlier.settings)
         data = _load(settings, earlier)
         settings = settings.with_task("classification" if data.classes else "regression")
         trainer = _make_trainer(settings, data)
@@ -82,7 +80,7 @@ def settings_from(given: Mapping[str, Any], resumed: str | Path | None = None) -
     if given.get("optimizer", stored.optimizer) != stored.optimizer:
         lapsed["learning_rate"] = None
     if given.get("dataset", stored.dataset) != stored.dataset:
-        lapsed |= {"data_dir": None, "ignore_columns": (), "encoding": None}
+        lapsed |= {"data_dir": None, "ignore_columns": ()}
     if given.get("data_dir") and sources.kind_of(stored.dataset, stored.data_dir) != "named":
         lapsed["dataset"] = None
     if sources.kind_of({"dataset": stored.dataset, **lapsed, **given}["dataset"]) != "table":
@@ -102,7 +100,9 @@ def _load(settings: Settings, earlier: Description | None) -> Dataset:
         label_column=settings.label_column,
         ignore_columns=settings.ignore_columns,
         literal=settings.labels_are_classes,
-    ).in_encoding(settings.encoding)
+    )
+    if earlier is None or settings.encoding != earlier.settings.encoding:
+        reading = reading.in_encoding(settings.encoding)
     raw = sources.read_labelled(settings.dataset, settings.data_dir, reading)
     if earlier is not None:
         return _as_before(raw, earlier)

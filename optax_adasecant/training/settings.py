@@ -1,12 +1,11 @@
 """What a run is asked to do. These dataclasses are also the command line."""
 
-import codecs
 import dataclasses
 import os
 from typing import Any, Literal
 
 from optax_adasecant.training.choices import COLUMN_TYPES, Layout, ScalingRule, Task
-from optax_adasecant.training.errors import TrainingError, explained
+from optax_adasecant.training.errors import TrainingError
 from optax_adasecant.training.optimizers import DEFAULT_OPTIMIZER, OPTIMIZERS
 
 MAX_DEPTH = 1000
@@ -18,7 +17,7 @@ _NETWORK = (
 # The data is compared by content, so it may move and change its format.
 _DATA_SOURCE = ("dataset", "data_dir", "label_column", "ignore_columns", "encoding")
 _MAY_CHANGE_ON_RESUME = (*_DATA_SOURCE, "labels_are_classes", "epochs", "layout")
-# Of inputs and of hidden units. Without its masks a network predicts other numbers than with them.
+# Of inputs and of hidden units. The noise of dropout costs a regression its precision.
 _DROPOUT = {"classification": (0.2, 0.5), "regression": (0.0, 0.0)}
 
 
@@ -100,7 +99,6 @@ class Settings:
         types = (entry.rpartition("=") for entry in self.column_types)
         are_types = all(column and kind in COLUMN_TYPES for column, _, kind in types)
         self._require("column_types", are_types, f"NAME=TYPE, of {', '.join(COLUMN_TYPES)}")
-        check_encoding(self.encoding)
         for name in ("epochs", "batch_size", "depth", "units", "pieces"):
             self._require(name, getattr(self, name) >= 1, "at least 1")
         self._require("depth", self.depth <= MAX_DEPTH, f"at most {MAX_DEPTH}")
@@ -136,6 +134,11 @@ class Settings:
         rate = rate or OPTIMIZERS[name].learning_rate
         return dataclasses.replace(self, optimizer=name, learning_rate=rate)
 
+    def reading_as(self, earlier: "Settings") -> "Settings":
+        """Takes over how a resumed run read its labels and, unless another is named, its text."""
+        encoding, literal = self.encoding or earlier.encoding, earlier.labels_are_classes
+        return dataclasses.replace(self, encoding=encoding, labels_are_classes=literal)
+
     def decisive(self) -> dict[str, Any]:
         """The settings that a resumed run must share with the original, by flag."""
         values = dataclasses.asdict(self)
@@ -165,11 +168,6 @@ class Cluster:
             )
         if (self.coordinator is None) != (self.num_processes == 1):
             raise TrainingError("--coordinator and a --num-processes above 1 go together")
-
-
-def check_encoding(name: str | None) -> None:
-    with explained("--encoding", LookupError):
-        codecs.lookup(name or "utf-8")
 
 
 def flag(name: str) -> str:

@@ -190,6 +190,7 @@ def test_new_rows_are_read_as_the_training_rows_were(small, answers, refusal, tm
     frame.to_csv(source, index=False, encoding="cp1251")
     data = "--dataset", source, "--label-column=kind", "--encoding=cp1251"
     run(*small, *QUICKLY, *data, "--epochs=1", "--out", out)
+    run("--out", out, "--resume", "--dataset", shutil.copy(source, new))
     expected, line = answers(out, source)
     assert "of 120 with labels" in line
     for born in ("05/02/2024", "2024-02-05"):  # Alone, the first could be in May.

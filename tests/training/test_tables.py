@@ -99,6 +99,7 @@ SAME_TABLE = {
     "labels that are gaps": CLEAN + "".join(f"1,{gap},1,black,True,0\n" for gap in GAPS),
     "a total among the labels": HEADER + "240000,Total,,,,120\n" + "".join(LINES),
     "a total with a label": CLEAN + "TOTAL:,cat,1200,,,120\n,,,,,\n",
+    "a total in a column with no name": written(index=True) + "Total,1,cat,1,,,1\n",
     "joined files": "\ufeff".join(
         HEADER + "".join(part) + "1,Total,,,,\n" for part in (LINES[:50], LINES[50:])
     ),
@@ -179,6 +180,7 @@ def test_a_date_that_is_none_is_a_gap(load, gap):
 
 
 MANY = [str(number) for number in range(250, 280)]
+SEATS = [f"{row}{seat}" for row in range(1, 5) for seat in "ABCDEF"]
 
 
 @pytest.mark.parametrize(
@@ -189,6 +191,7 @@ MANY = [str(number) for number in range(250, 280)]
         (["21.5 °C", "0", "-3°C"], [], [[21.5], [0], [-3]]),
         ([*MANY, "V285"], [], [*MANY, "V285"]),
         (["1 month", "1 year"], [], ["1 month", "1 year"]),
+        (SEATS, [], SEATS),
         (["250", "0401"], ["category"], ["0401", "250"]),
         (["1,250", "2"], ["decimal-comma"], [[1.25], [2]]),
         (["7", "some"], ["number"], [[7, 0], [7, 1]]),

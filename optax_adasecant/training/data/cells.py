@@ -144,8 +144,10 @@ def _without_unit(cells: Any, unit: str | None) -> tuple[Any, str, int]:
         unit = found[0] if len(found) == 1 else ""
     has_unit = pc.not_equal(units, "")
     is_ours = pc.and_(has_unit, pc.equal(units, unit)).fill_null(False)
-    others = pc.sum(pc.and_not(has_unit, is_ours)).as_py() or 0
-    return pc.if_else(is_ours, numbers, cells), unit or "", others
+    # Many endings, as in seats 12A to 12F, are no units.
+    others = units.filter(pc.and_not(has_unit, is_ours))
+    count = len(others) if len(pc.unique(others)) <= 3 else 0
+    return pc.if_else(is_ours, numbers, cells), unit or "", count
 
 
 def _numbers(cells: Any, mark: str) -> np.ndarray:

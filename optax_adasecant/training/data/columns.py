@@ -22,8 +22,8 @@ _MIN_ROWS_TO_JUDGE = 20
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?(id|index|key|no\.?|nr\.?|number)|.*#|row|unnamed: \d+)|.*[a-z](I[dD]|No)"
 )
-# Such as V285 and 85123A. Numbers among these are codes too.
-_CODE = r"^[A-Z][^a-z]*\d[^a-z]*$|^\d{3,}[A-Z]+$"
+# Such as V285 and 85123A, but not 950K or 120M. Numbers among these are codes too.
+_CODE = r"^[A-Z][^a-z]*\d[^a-z]*$|^\d{3,}[A-JLN-Z][A-Z]*$"
 
 
 class Column(NamedTuple):

@@ -15,7 +15,7 @@ _TIMES = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"]
 
 def read(cells: Any, *, compact: bool) -> dict[str, np.ndarray]:
     """Both readings of lower-case Arrow strings, NaN for no date. `compact` allows 20240131."""
-    text = pd.Series(cells, dtype="string[pyarrow]")
+    text: Any = pd.Series(cells, dtype="string[pyarrow]")
     iso = text[text.str.match(_YEAR_FIRST + r"|\d{8}$" * compact)].str.upper()
     year_first = _seconds(iso.str.removesuffix(" UTC"), ["ISO8601"]).reindex(text.index)
     parts = text[text.str.match(_YEAR_LAST)].str.extract(_YEAR_LAST)

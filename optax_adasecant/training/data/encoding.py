@@ -11,6 +11,7 @@ import numpy as np
 
 from optax_adasecant.training.choices import ScalingRule
 from optax_adasecant.training.data import columns
+from optax_adasecant.training.data.columns import Column
 from optax_adasecant.training.data.extent import Extent
 from optax_adasecant.training.data.scaling import Scaling, fit_scaling
 from optax_adasecant.training.errors import TrainingError
@@ -53,7 +54,7 @@ class Indexed:
 class Encoding(NamedTuple):
     shape: list[int]
     """Of a row, with a feature for each of a table's categories."""
-    columns: list[columns.Column] | None
+    columns: list[Column] | None
     """None if the training data was not a table."""
     scaling: Scaling
     extent: Extent
@@ -66,7 +67,7 @@ class Encoding(NamedTuple):
         cls,
         rows: np.ndarray,
         shape: list[int],
-        table: list[columns.Column] | None,
+        table: list[Column] | None,
         rule: ScalingRule,
     ) -> "Encoding":
         """Fits the scaling and the extent to training rows, as `numbers` returns them."""
@@ -113,7 +114,7 @@ class Encoding(NamedTuple):
         return Indexed(cells, places, category, absent, present)
 
 
-def layout(table: list[columns.Column] | None, features: int) -> tuple[np.ndarray, np.ndarray]:
+def layout(table: list[Column] | None, features: int) -> tuple[np.ndarray, np.ndarray]:
     """For each feature, its place in a row of `columns.encode`, and its category's index or -1."""
     if table is None:
         return np.arange(features, dtype=np.int32), np.full(features, -1, np.int32)

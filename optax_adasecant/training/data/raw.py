@@ -1,5 +1,6 @@
 """Data as the readers hand it over: unscaled and unsplit, but not too large to hold."""
 
+import codecs
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from optax_adasecant.training.choices import SplitName
-from optax_adasecant.training.errors import TrainingError
+from optax_adasecant.training.errors import TrainingError, explained
 from optax_adasecant.training.memory import check_memory
 
 # Training holds the whole set in memory as float32, and this many values take 8 GiB.
@@ -38,7 +39,8 @@ class Reading(NamedTuple):
     """A resumed run checks its rows by their digest, so other files are no cause to refuse it."""
 
     def in_encoding(self, name: str | None) -> "Reading":
-        return self if name is None else self._replace(encodings=[name.lower()])
+        with explained("--encoding", LookupError):
+            return self if name is None else self._replace(encodings=[codecs.lookup(name).name])
 
 
 class RawSplit(NamedTuple):

@@ -73,9 +73,12 @@ def read_labelled(
 ) -> RawData:
     """Reads a source to train on. A held-out split with no labels counts as absent."""
     name = None if name is None else os.fspath(name)
-    raw = read(name, data_dir, reading)
     if (reading.label_column or reading.ignore_columns) and kind_of(name, data_dir) != "table":
-        raise TrainingError(f"--label-column and --ignore-columns are for a table: {_TABLES}")
+        raise TrainingError(
+            f"{name or 'digits'} is not {_TABLES}; "
+            "--label-column and --ignore-columns are for a table"
+        )
+    raw = read(name, data_dir, reading)
     if raw.train is None:
         raise TrainingError(f"{name} has no training split")
     if raw.train.labels is None:

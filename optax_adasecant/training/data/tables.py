@@ -2,7 +2,7 @@
 
 import collections
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def read_table(path: Path, reading: Reading) -> RawSplit:
             table = delimited.read_workbook(path, known)
         else:
             table = delimited.read_text(path, known, reading.encodings)
-        table = _tidied(table, known, str(path))
+        whole, table = table, _tidied(table, known, str(path))
         if absent := sorted(set(ignored) - set(table.column_names)):
             raise TrainingError(
                 f"{path} has no column {listed(absent)} to ignore; "
@@ -46,7 +46,7 @@ def read_table(path: Path, reading: Reading) -> RawSplit:
         labels = None
         if label is not None and label in table.column_names:
             column = table[label]
-            if not reading.literal and (notes := _headers_and_totals(table, label)).any():
+            if not reading.literal and (notes := _headers_and_totals(whole, label)).any():
                 _logger.warning("%s: repeated headers and totals, not data: %d", path, notes.sum())
                 column = pc.if_else(notes, None, column)
             labels = pa.table({label: column}, metadata=table.schema.metadata)
@@ -88,27 +88,29 @@ def _tidied(table: pa.Table, known: Collection[str], source: str) -> pa.Table:
 
 def _headers_and_totals(table: pa.Table, label: str) -> np.ndarray:
     """Marks the rows that repeat the header, or sum up the rows above them."""
-    texts = [name for name in table.column_names if table[name].type in ("string", "large_string")]
+    texts = [
+        (name, column)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if column.type in ("string", "large_string")
+    ]
 
-    def rows_where_all(words: Callable[[str], list[str]]) -> np.ndarray:
-        marks = np.ones(table.num_rows, bool)
-        for name in texts:
-            if marks.any():
-                cells = pc.utf8_lower(tidy(table[name], ()).fill_null(""))
-                marks &= pc.is_in(cells, pa.array(words(name), cells.type)).to_numpy()
-        return marks & (len(texts) == table.num_columns)
+    def are_in(column: Any, words: Sequence[str]) -> np.ndarray:
+        cells = pc.utf8_lower(tidy(column, ()).fill_null(""))
+        return pc.is_in(cells, pa.array(words, cells.type)).to_numpy()
 
-    headers = rows_where_all(lambda name: [name.lower(), folded(name)])
-    # Whether each row is the last of its part of the file, but for empty ones.
-    filled = np.flatnonzero(~rows_where_all(lambda _: [""]))
-    closes = np.zeros(table.num_rows, bool)
-    closes[filled] = np.append(headers[filled][1:], True)[: len(filled)]
-    notes, words = headers.copy(), pa.array(TOTALS, pa.large_string())
-    for name in texts:
-        last = table[name].filter(closes).drop_null().to_pylist()
-        if name == label or any(folded(cell) in TOTALS for cell in last):
-            is_total = pc.is_in(pc.utf8_lower(tidy(table[name])), words).to_numpy()
-            # More often than once in each part, it is a word like any other.
-            if is_total.sum() <= 1 + headers.sum():
-                notes |= is_total & (closes | (name == label))
+    headers, blanks = np.full((2, table.num_rows), len(texts) == table.num_columns)
+    for name, column in texts:
+        for marks, word in ((headers, name.lower()), (blanks, "")):
+            rows = np.flatnonzero(marks)
+            marks[rows] = are_in(column.take(rows), [word])
+    # The last row of each part of the file, but for empty ones.
+    filled = np.flatnonzero(~blanks)
+    closing = filled[np.append(headers[filled][1:], True)[: len(filled)]]
+    notes = headers.copy()
+    for name, column in texts:
+        rows = np.arange(table.num_rows) if folded(name) == folded(label) else closing
+        totals = rows[are_in(column.take(rows), TOTALS)]
+        # More often than once in each part, it is a word like any other.
+        if len(totals) and are_in(column, TOTALS).sum() <= len(closing):
+            notes[totals] = True
     return notes
