@@ -69,7 +69,7 @@ def _mistakes(truth: np.ndarray, predicted: np.ndarray) -> str:
 
 
 def _misses(rows: RawSplit, predicted: np.ndarray) -> str:
-    truth: Any = None if rows.labels is None else labels.as_numbers(rows)
+    truth: Any = None if rows.labels is None else labels.as_numbers(rows, words_are_gaps=True)
     if truth is None or not truth.count():
         return ""
     squared = float(np.square(truth - predicted).mean())

@@ -175,6 +175,8 @@ def test_regression(small, answers, refusal, tmp_path):
         f"RMSE {np.sqrt(np.mean(errors**2)):.4g}, R² {r2_score(prices, prices - errors):.4f}"
         in line
     )
+    FRAME.assign(price=["to be set", 5] * 60).to_csv(tmp_path / "new.csv", index=False)
+    assert "(60 with targets)" in answers(out, tmp_path / "new.csv")[1]
     (edited := tmp_path / "answers.csv").write_text('"prediction"\n1\n')
     assert "does not hold answers" in refusal(out, source, "--out", edited, command="predict")
     flags = out, source, "--confusion-matrix", tmp_path / "matrix.png"

@@ -57,9 +57,9 @@ def test_it_reads_its_data_as_it_did(expected, tmp_path, name):
     assert predict_main([str(out), str(source), "--out", str(answers)]) == 0
     pd.testing.assert_frame_equal(pd.read_csv(answers), then, rtol=0, atol=1e-6)
 
-    # The second time, the folder is of today's format.
-    for _ in range(2):
-        run("--out", out, "--resume", "--epochs=2", "--dataset", source)
+    run("--out", out, "--resume", "--epochs=2", "--dataset", source)
+    if name == "misread.csv":  # Its labels must stay as they were in today's format too.
+        run("--out", out, "--resume")
     assert losses(out)[1] == pytest.approx(expected[name]["next_train_nll"], rel=1e-5)
 
 

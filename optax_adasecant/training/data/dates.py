@@ -19,6 +19,8 @@ def read(cells: Any, *, compact: bool) -> dict[str, np.ndarray]:
     iso = text[text.str.match(_YEAR_FIRST + r"|\d{8}$" * compact)].str.upper()
     year_first = _seconds(iso.str.removesuffix(" UTC"), ["ISO8601"]).reindex(text.index)
     parts = text[text.str.match(_YEAR_LAST)].str.extract(_YEAR_LAST)
+    if parts.empty:
+        return dict.fromkeys(("day-first", "month-first"), year_first.to_numpy())
     days, times = parts[0] + " " + parts[1] + " " + parts[2], "1970 " + parts[3].fillna("0:00")
     time = _seconds(times, [f"%Y {form}" for form in _TIMES])
 

@@ -118,15 +118,17 @@ def _table(text: str, known: Collection[str], path: Path, separators: str) -> pa
 
     # Arrow is fast, but lets a stray quotation mark swallow rows, and names no line.
     with contextlib.suppress(pa.ArrowInvalid):
-        if f'{separator} "' not in body and len(table := _parsed(body, names, separator)) == lines:
-            return table
+        if f'{separator} "' not in body:
+            table = _parsed(body, names, separator)
+            if len(table) == lines or (len(names) > 1 and '"' not in body):
+                return table
     body = _regular(body, len(names), separator, reader.line_num + 1, path)
     return _parsed(body, names, separator)
 
 
 def _parsed(body: str, names: list[str], separator: str) -> pa.Table:
     return pyarrow.csv.read_csv(
-        pa.py_buffer(f"{body}\n".encode()),
+        pa.py_buffer(body.encode()),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
         pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
         pyarrow.csv.ConvertOptions(

@@ -59,13 +59,14 @@ def as_classes(split: RawSplit, *, literal: bool) -> np.ndarray:
     return integers
 
 
-def as_numbers(split: RawSplit) -> np.ndarray:
+def as_numbers(split: RawSplit, *, words_are_gaps: bool = False) -> np.ndarray:
     """One float64 a row, masked where there is none."""
     table = _as_table(split)
     if one_hot_width(split):
         raise TrainingError(f"{split.source}: regression needs one target a row")
     name = table.column_names[0]
-    parsed, other_way = cells.parse(table, name, Format("number")), " or, for classes, pass --task"
+    parsed = cells.parse(table, name, Format("number", forced=words_are_gaps))
+    other_way = "; for classes, pass --task classification"
     return np.ma.masked_invalid(columns.checked(parsed, name, split.source, other_way))
 
 
