@@ -52,7 +52,7 @@ def main() -> None:
             write_table(source, *size)
             train = cost("main", *_SMALL, "--dataset", source, "--label-column=label", "--out", run)
             rows.append([name, train, cost("predict_main", run, source)])
-    print(table(["Table", "`adasecant-train`", "`adasecant-predict`"], rows, padding=""))
+    print(table(["Rows × columns", "`adasecant-train`", "`adasecant-predict`"], rows, padding=""))
 
 
 if __name__ == "__main__":

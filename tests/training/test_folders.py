@@ -4,6 +4,7 @@ from PIL import ExifTags, Image
 
 from optax_adasecant.training.data import load_dataset
 from optax_adasecant.training.data.folders import read_pictures
+from optax_adasecant.training.data.raw import Reading
 from optax_adasecant.training.errors import TrainingError
 from tests.training.support import blobs, idx_files, save_pictures
 
@@ -51,6 +52,15 @@ def test_a_picture_that_would_be_skipped_is_refused(tmp_path, name):
     (tmp_path / name).write_bytes(b"unreadable" if "." in name else content)
     with pytest.raises(TrainingError, match=f"cannot read '{name}'"):
         load_dataset(tmp_path)
+
+
+def test_a_resumed_run_reads_its_folder_as_it_did(tmp_path):
+    """Runs of format 2 took `eval` for a class, and passed over HEIC."""
+    for folder in ("train", "eval"):
+        save_pictures(tmp_path / folder)
+    (tmp_path / "train" / "a.heic").touch()
+    raw = read_pictures(tmp_path, Reading(classes=["eval", "train"], resuming=True))
+    assert (set(raw.train.labels), raw.test) == ({"eval", "train"}, None)
 
 
 def test_modes_and_sizes_may_be_mixed(tmp_path):
