@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import subprocess
@@ -35,6 +36,19 @@ def reuse_compiled_programs(compiled):
     configure(options)
     yield
     configure(before)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def skip_drawing(request):
+    """Curves are slow to draw, so only the commands' own tests draw them."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name not in ("test_cli.py", "test_predict.py"):
+            patch.setattr("optax_adasecant.training.plot.learning_curve_png", as_text)
+        yield
+
+
+def as_text(*arguments):
+    return json.dumps(arguments, sort_keys=True).encode()
 
 
 @pytest.fixture(autouse=True)
