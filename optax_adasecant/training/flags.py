@@ -56,7 +56,7 @@ def parse_train_flags(argv: Sequence[str] | None) -> TrainFlags:
 def parse_predict_flags(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = _Parser(
         "adasecant-predict",
-        description="Classifies rows with a trained network, and scores it if they have labels.",
+        description="Applies a trained network to rows, and scores it if they have labels.",
         allow_abbrev=False,
     )
     add = parser.add_argument
@@ -66,8 +66,8 @@ def parse_predict_flags(argv: Sequence[str] | None) -> argparse.Namespace:
     add(
         "--checkpoint",
         choices=typing.get_args(CheckpointName),
-        default="latest",
-        help="the last epoch's (the default), or that with the lowest validation error",
+        default="best",
+        help="that with the lowest validation error (the default), or the last epoch's",
     )
     add("--confusion-matrix", metavar="PNG", help="a picture to draw, if the rows have labels")
     add("--label-column", help="the column of a table with the labels; by default as in training")
@@ -77,6 +77,7 @@ def parse_predict_flags(argv: Sequence[str] | None) -> argparse.Namespace:
         help="of an input with several; by default the last of these that it has",
     )
     add("--data-dir", help="as for adasecant-train")
+    add("--encoding", help="of a text file that is neither UTF-8, UTF-16 nor as in training")
     return parser.parse_args(argv)
 
 
@@ -90,7 +91,7 @@ def _argument(field: dataclasses.Field[Any]) -> dict[str, Any]:
     if kind is bool:
         return options | {"action": argparse.BooleanOptionalAction}
     if typing.get_origin(kind) is tuple:
-        return options | {"nargs": "*", "metavar": "NAME"}
+        return {"nargs": "*", "metavar": "NAME"} | options
     if typing.get_origin(kind) is typing.Literal:
         return options | {"choices": typing.get_args(kind)}
     return options | {"type": _or_none(kind) if is_optional else kind}

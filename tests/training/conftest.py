@@ -1,4 +1,6 @@
+import json
 import os
+import re
 import subprocess
 import sys
 
@@ -36,6 +38,19 @@ def reuse_compiled_programs(compiled):
     configure(before)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def skip_drawing(request):
+    """Curves are slow to draw, so only the commands' own tests draw them."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.name not in ("test_cli.py", "test_predict.py"):
+            patch.setattr("optax_adasecant.training.plot.learning_curve_png", as_text)
+        yield
+
+
+def as_text(*arguments):
+    return json.dumps(arguments, sort_keys=True).encode()
+
+
 @pytest.fixture(autouse=True)
 def keep_the_unraisable_hook(monkeypatch):
     """The command replaces it for good."""
@@ -66,9 +81,8 @@ def refusal(capfd):
     def refuse(*flags, command="train"):
         capfd.readouterr()
         assert {"train": main, "predict": predict_main}[command](list(map(str, flags))) == 1
-        # Progress bars redraw themselves after a carriage return.
-        output = capfd.readouterr().err.split("\n")
-        (line,) = (line for line in output if line and not line.startswith("\r"))
+        output = capfd.readouterr().err.splitlines()
+        (line,) = (line for line in output if not re.search(r", epoch \d+/", line))
         assert line.startswith(f"adasecant-{command}: error: ")
         return line
 
