@@ -82,7 +82,7 @@ class Checkpoints:
                     raise ValueError(f"the checksum of its {name} is wrong")
                 return arrays
 
-            def restore_part(name: str, template: Any) -> Any:
+            def restore_part(name: str, template: Any, params: Any = None) -> Any:
                 targets = _by_path(template)
                 if not targets:
                     return template
@@ -98,9 +98,11 @@ class Checkpoints:
                     )
                 # An earlier release wrote it, when this optimizer kept other arrays.
                 arrays = read(name, {k: np.zeros(v.shape, v.dtype) for k, v in stored.items()})
-                return upgrade_state(arrays, template)
+                return upgrade_state(arrays, template, params)
 
-            return TrainState(*map(restore_part, like._fields, like)), record["history"]
+            params = restore_part("params", like.params)
+            opt_state = restore_part("opt_state", like.opt_state, params)
+            return TrainState(params, opt_state), record["history"]
 
     def _record(self, manager: Any, epoch: int) -> dict[str, Any]:
         request = ocp.args.Composite(record=ocp.args.JsonRestore())

@@ -12,7 +12,7 @@ def average(old, sample, memory, longest=1000):
 
 
 def momentum(m, z, t):
-    return m + (0.3 + 0.45 / (1 + t / 100)) * (z - m)
+    return m + (0.25 + 0.5 / (1 + t / 100)) * (z - m)
 
 
 def newton_schulz(x):
@@ -25,10 +25,10 @@ def newton_schulz(x):
 
 class Elementwise:
     def __init__(self, theta, orthogonalize=False):
-        self.matrix, self.m, self.v = orthogonalize and theta.ndim == 2, 0, 0
+        self.matrix, self.m, self.v = orthogonalize and min(np.atleast_2d(theta).shape) > 1, 0, 0
 
     def __call__(self, g, t):
-        self.v = average(self.v, g**2, 1 + t / 4)
+        self.v = average(self.v, g**2, 1 + t / 6)
         self.m = momentum(self.m, g / (np.sqrt(self.v) + 1e-12), t)
         if not self.matrix:
             return self.m
@@ -59,7 +59,8 @@ class Whitened:
     """Q and C are whole matrices here, with zeros between the pieces of a side that is cut."""
 
     def __init__(self, theta):
-        self.shape, self.rotates = np.atleast_2d(theta).shape, theta.ndim == 2
+        self.rotates = theta.ndim == 2 and min(theta.shape) > 1
+        self.shape = theta.shape if self.rotates else (1, theta.size)
         self.pieces = [self.cut(*sides) for sides in (self.shape, self.shape[::-1])]
         self.Q = [np.eye(pieces[-1].stop) for pieces in self.pieces]
         self.C, self.v = [0 * q for q in self.Q], [np.zeros(len(q)) for q in self.Q]
@@ -73,13 +74,13 @@ class Whitened:
 
     def __call__(self, g, t):
         padded, (rows, columns) = np.zeros([len(q) for q in self.Q]), self.shape
-        padded[:rows, :columns] = g
+        padded[:rows, :columns] = g.reshape(self.shape)
         w = self.Q[0].T @ padded @ self.Q[1]
         squares = np.mean(w**2, 1), np.mean(w**2, 0)
-        self.v = [average(v, x, 1 + t / 16) for v, x in zip(self.v, squares, strict=True)]
+        self.v = [average(v, x, 1 + t / 24) for v, x in zip(self.v, squares, strict=True)]
         factors = [(v / v.mean() + (1e-4 if self.rotates else 1e-24)) ** -0.5 for v in self.v]
         z = np.clip(w * np.outer(*factors) / np.sqrt(self.v[0].mean()), -6, 6)
-        z *= ((t + 50) / (t + 50 * min(self.k, 32) ** 0.5)) ** 1.3
+        z *= ((t + 50) / (t + 50 * min(self.k, 32) ** 0.5)) ** 0.9
         z = (self.Q[0] @ z @ self.Q[1].T)[:rows, :columns].reshape(g.shape)
         self.m = momentum(self.m, (g != 0) * z, t)
         if self.rotates:
@@ -95,7 +96,7 @@ class Whitened:
         for i, x in enumerate((w / np.sqrt(v[1] + 1e-3), w.T / np.sqrt(v[0] + 1e-3))):
             for p in self.pieces[i]:
                 if self.step % gap == 0:
-                    self.C[i][p, p] = average(self.C[i][p, p], x[p] @ x[p].T, 4 + t / 14 / gap)
+                    self.C[i][p, p] = average(self.C[i][p, p], x[p] @ x[p].T, 4 + t / 20 / gap)
                 if self.step >= self.due:
                     self.turn(self.Q[i][p, p], self.C[i][p, p], self.v[i][p])
         if self.step >= self.due:
@@ -124,8 +125,8 @@ class SecantStep:
         self.t = self.scale = self.trend = self.coherence = self.peak = 0
         self.count = self.moved = self.asked = 0
         rows, columns = np.atleast_2d(theta).shape
-        typical, size = min(theta.size**-0.25, 0.125), np.sqrt(np.mean(theta**2))
-        self.typical = typical
+        typical, size = min(theta.size**-0.25, 0.11), np.sqrt(np.mean(theta**2))
+        self.typical, self.reach = typical, 0.15 if isinstance(direction, Calibrated) else 0.6
         self.rate = max(0.075 * typical * min(size, typical), 1e-3 * size) if size else 1e-4
         self.unit, self.home = size or 1e-3, size or typical
         self.births = np.full((rows, 1), np.inf) if rows >= 2 * columns else None
@@ -160,9 +161,10 @@ class SecantStep:
         brake = 3 * max(-self.coherence - 0.4, 0)
         rate = self.rate * np.exp(0.07 * (1 + t / 100) ** -0.35 * (z + 0.4 + leash - brake))
         narrow = min(0.3 * max(self.home, self.typical), 1)
-        share = narrow if min(theta.shape) <= 4 else 0.3 if theta.ndim < 2 else 1
+        share = narrow if min(theta.shape) <= 4 else 0.45 if theta.ndim < 2 else 1
         ceiling, cap = 0.14 * share * self.typical * max(self.unit, 1), 0.75 * self.unit
-        sprint = 20 * max(self.trend, 0) * np.sqrt(self.slope_sq[0]) / (2 + t / 2.5) / decay(t)
+        speed = np.sqrt(self.slope_sq[0]) / (2 + t / 2.5) / decay(t) / self.reach
+        sprint = 15 * max(self.trend - 0.8, 0) * speed
         self.rate = min(rate, min(max(ceiling, sprint), cap) / gain)
         evidence = max(self.coherence + self.trend / 2 - 0.45, 0)
         self.t = t if t < 100 else 100 + (t - 100) * np.exp(-0.3 * evidence)
@@ -187,15 +189,12 @@ class SecantStep:
         youth = decay(np.clip(self.count - self.births, 0, self.t)) / decay(self.t) - 1
         if (youth * np.abs(u)).max() > 0.1:
             self.met.add("late row")
-        size = 0.15 if isinstance(self.direction, Calibrated) else 0.6
-        return np.clip((1 + 0.75 / size * youth) * u, -32 - 4 * youth, 32 + 4 * youth)
+        return np.clip((1 + 0.75 / self.reach * youth) * u, -32 - 4 * youth, 32 + 4 * youth)
 
     def step(self, grad, theta):
         size, live = np.sqrt(np.mean(theta**2)), grad != 0
         if self.t < 1000:
             self.unit = max(self.unit, size)
-        if self.t < 100:
-            self.home = max(self.home, size)
         g = self.adapt(grad, theta) if grad.any() else grad
         t, self.rate = self.t, min(self.rate, self.max_step / decay(self.t))
         u = self.hastened(g, self.direction(g, t)) * grad.any()

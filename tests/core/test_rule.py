@@ -30,10 +30,11 @@ CASES = {
 BLOCKS = [
     ((6, 9), 0.1, (1, -2), 2, 1),
     ((5,), 0, (3, 4), 0.01, 1),
-    ((4,), 1e-3, (0, 0), 1, 1),
+    ((5,), 1e-3, (0, 0), 1, 1),
     ((67, 6), 0.1, (0.2, 0.2), 1, 1),
     ((7, 2), 0.1, (1, 2), 0.5, 4),
     ((7, 1), 0.3, (0.2, 0.2), 1e-3, 1),
+    ((2,), 1e-3, (1e-3, 1e-3), 1e-7, 1),
 ]
 MECHANISMS = {"spike", "leash", "brake", "ceiling", "sprint", "cap", "gain", "renewal", "late row"}
 
@@ -69,12 +70,11 @@ def test_every_step_matches_the_reference(case, float64):
 
 
 def test_two_updates_by_hand():
-    optimizer, theta, grad = block_adasecant(), jnp.array([0.1, -0.1]), jnp.array([5.0, -1.0])
-    # The rate starts at 0.075 × 0.125 × 0.1, and is pushed by exp(0.07 × 0.4) to 9.64121e-4.
-    # u = ±0.75.
+    optimizer, theta, grad = block_adasecant(), jnp.full((5, 6), 0.1), jnp.full((5, 6), 5.0)
+    # The rate starts at 0.075 × 0.11 × 0.1, and is pushed by exp(0.07 × 0.4). u = 0.75.
     first, state = optimizer.update(grad, optimizer.init(theta), theta)
-    np.testing.assert_allclose(first, [-7.23091e-4, 7.23091e-4], rtol=1e-5)
+    np.testing.assert_allclose(first, -6.36320e-04, rtol=1e-5)
     # Now z = 1, so the rate gains exp(0.07 × 1.01^-0.35 × 1.4) = 1.102587, and d = 0.996103.
-    # u = ±(0.75 + 0.745545 × 0.25), e = 1 + 0.2/401, and γ is still 0.
+    # u = 0.75 + 0.745050 × 0.25, e = 1 + 0.2/401, and γ is still 0.
     second, _ = optimizer.update(grad, state, theta + first)
-    np.testing.assert_allclose(second, [-9.92019e-4, 9.92019e-4], rtol=1e-4)
+    np.testing.assert_allclose(second, -8.72862e-04, rtol=1e-4)

@@ -54,7 +54,7 @@ def test_it_resumes_with_its_own_optimizer(expected, tmp_path, name, tolerance):
 
 
 @pytest.mark.parametrize("layout", ["single", "fully-sharded"])
-def test_a_state_that_has_gained_fields_keeps_every_stored_array(expected, tmp_path, layout):
+def test_a_stored_anchor_becomes_a_chord(expected, tmp_path, layout):
     folder = tmp_path / "block_adasecant" / "checkpoints"
     model = MaxoutNetwork(64, 10, depth=1, units=4, pieces=2, rngs=nnx.Rngs(0))
     fresh = loop.init_state(model, block_adasecant(), Placement.create(layout))
@@ -62,9 +62,12 @@ def test_a_state_that_has_gained_fields_keeps_every_stored_array(expected, tmp_p
     stored = ocp.StandardCheckpointer().restore(folder / "2" / "opt_state")
     leaves = jax.tree.leaves_with_path(state.opt_state)
     restored = {jax.tree_util.keystr(path, simple=True, separator="."): x for path, x in leaves}
-    assert stored.keys() < restored.keys()
-    for path, array in stored.items():
-        np.testing.assert_array_equal(restored[path], array)
+    for path, theta in jax.tree.leaves_with_path(state.params):
+        name = jax.tree_util.keystr(path, simple=True, separator=".")
+        chord = np.asarray(theta) - np.asarray(stored[f"anchor.{name}"])
+        np.testing.assert_array_equal(restored[f"chord.{name}"], chord)
+        mean_sq = f"inner_state.mean_sq.{name}"
+        np.testing.assert_array_equal(restored[mean_sq], stored[mean_sq])
     assert jax.tree.all(jax.tree.map(lambda x, y: x.sharding == y.sharding, state, fresh))
 
     shutil.rmtree(folder / "2" / "opt_state")

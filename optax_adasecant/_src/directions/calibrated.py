@@ -42,7 +42,7 @@ class CalibrationState(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Calibrated(Direction):
     inner: optax.GradientTransformationExtraArgs
-    size: float = DIRECTION_SIZE
+    reach: float = DIRECTION_SIZE
 
     def init(self, blocks: Blocks, params: Any) -> CalibrationState:
         zeros = blocks.zeros(), blocks.zeros(), blocks.zeros()

@@ -12,8 +12,7 @@ from optax_adasecant._src.blocks.numerics import GUARD, blend, root, weight_of
 from optax_adasecant._src.blocks.stacks import Blocks
 from optax_adasecant._src.directions.interface import Direction, Inputs
 
-FIRST_WEIGHT, LAST_WEIGHT = 0.75, 0.3
-GROWTH = 4
+FIRST_WEIGHT, LAST_WEIGHT = 0.75, 0.25
 
 
 def momentum(mean: Array, z: Array, age: Array) -> Array:
@@ -22,7 +21,7 @@ def momentum(mean: Array, z: Array, age: Array) -> Array:
 
 
 def advance(grad: Array, mean: Array, mean_sq: Array, age: Array) -> tuple[Array, Array]:
-    mean_sq = blend(mean_sq, grad**2, weight_of(1 + age / GROWTH))
+    mean_sq = blend(mean_sq, grad**2, weight_of(1 + age / 6))
     return momentum(mean, grad / (root(mean_sq) + GUARD), age), mean_sq
 
 

@@ -19,7 +19,7 @@ class Inputs(NamedTuple):
 class Direction(Protocol):
     """Turns gradients into arrays of their sign."""
 
-    size: float = 0.6  # of their elements, as a rule
+    reach: float = 0.6  # the usual size of their elements
 
     def init(self, blocks: Blocks, params: Any) -> Any: ...
 

@@ -18,12 +18,12 @@ def shapes(blocks: Blocks) -> list[tuple[int, ...]]:
     return [(*axis, x[0] if len(x) == 2 and x[0] >= 2 * x[1] > 0 else 0) for axis, x in sides]
 
 
-def hastened(grad: Array, u: Array, births: Array, count: Array, age: Array, size: Array) -> Any:
-    """Lengthens a direction of that usual `size` by each row's youth. Also returns the births."""
+def hastened(grad: Array, u: Array, births: Array, count: Array, age: Array, reach: Array) -> Any:
+    """Lengthens a direction of that usual `reach` by each row's youth. Also returns the births."""
     if not births.size:
         return u, births
     births = jnp.where((births == UNSEEN) & jnp.any(grad != 0, 1), count, births)
     own_age = jnp.minimum((count - births).astype(age.dtype), age)[:, None]
     youth = decay(own_age) / decay(age) - 1
     longest = 32 + 4 * youth  # a row's first gradient makes its direction far longer than usual
-    return jnp.clip((1 + HASTE / size * youth) * u, -longest, longest), births
+    return jnp.clip((1 + HASTE / reach * youth) * u, -longest, longest), births

@@ -13,13 +13,21 @@ from jax import Array
 from jax.nn import relu
 
 from optax_adasecant._src.blocks.layout import Layout
-from optax_adasecant._src.blocks.numerics import blend, blend_rms, mean, ratio, root, weight_of
+from optax_adasecant._src.blocks.numerics import (
+    GUARD,
+    blend,
+    blend_rms,
+    mean,
+    ratio,
+    root,
+    weight_of,
+)
 
 SECANT, PUSH, LEASH, BRAKE = 1, 0.4, 0.4, 3
-CEILING, VECTOR_SHARE, NARROW_SHARE, SPRINT, CAP = 0.14, 0.3, 0.3, 20, 0.75
+CEILING, VECTOR_SHARE, NARROW_SHARE, SPRINT, CAP = 0.14, 0.45, 0.3, 15, 0.75
 GAMMA, TRUST, EMPHASIS, PULL, RENEWAL = 6, 1, 1, 0.6, 0.3
 SPIKE, LEAN, LARGEST_GAIN = 12, 0.25, 30
-ONSET, YOUTH, GROWN = 50, 100, 1000  # ages
+YOUTH, GROWN = 100, 1000  # ages
 
 
 class BlockMemory(NamedTuple):
@@ -32,7 +40,7 @@ class BlockMemory(NamedTuple):
     rate: Array  # the step size before its decay
     peak: Array  # the largest rate that the chord has borne out
     unit: Array  # the largest size that the block had before it was grown
-    home: Array  # the largest size that it had in its youth
+    home: Array  # the size that it started with
     past_mean: Array  # the running mean of its elements' mean
     moved: Array  # the sum of the real chord's mean times the chord's
     asked: Array  # the sum of the square of the chord's mean
@@ -65,12 +73,18 @@ class Pace(NamedTuple):
     pull: Array
 
 
-def traits(layout: Layout) -> tuple[float, ...]:
-    """A weight's typical size, whether the block is a matrix, and whether it is narrow."""
-    is_matrix = len(layout.block_shape) > 1
-    sides = layout.matrix_shape if is_matrix else layout.block_shape
-    typical = min(max(math.prod(layout.block_shape), 1) ** -0.25, 0.125)  # 1/√fan-in, if square
-    return typical, is_matrix, min(sides) <= 4
+class Traits(NamedTuple):
+    typical: Any  # a weight's size: 1/√fan-in, were the block square
+    is_matrix: Any
+    is_narrow: Any
+    reach: Any  # the usual size of the direction's elements
+
+    @classmethod
+    def of(cls, layout: Layout, reach: float) -> "Traits":
+        shape = layout.block_shape
+        sides = layout.matrix_shape if len(shape) > 1 else shape
+        typical = min(max(math.prod(shape), 1) ** -0.25, 0.11)
+        return cls(typical, len(shape) > 1, min(sides) <= 4, reach)
 
 
 def read(grad: Array, theta: Array, chord: Array, last: Array) -> Reading:
@@ -96,7 +110,7 @@ def chord_length(age: Array) -> Array:
 
 def extrapolation(memory: BlockMemory) -> Array:
     """γ: how many more times each step is taken, spread over the next τ."""
-    ramp = relu(memory.age - ONSET) / (memory.age + 400)
+    ramp = relu(memory.age - 50) / (memory.age + 400)
     return GAMMA * ramp * jnp.clip(1 + TRUST * memory.trend, 0, 2)
 
 
@@ -112,7 +126,7 @@ def sized(old: BlockMemory, reading: Reading, typical: Array) -> BlockMemory:
         rate=jnp.where(old.grad_scale == 0, rate, old.rate),
         # Late growth may be drift along a direction that the loss ignores, and feed on itself.
         unit=jnp.maximum(unit, jnp.where(old.age < GROWN, size, 0)),
-        home=jnp.maximum(home, jnp.where(old.age < YOUTH, size, 0)),
+        home=home,
         past_mean=past_mean,
     )
 
@@ -134,24 +148,25 @@ def scored(slope: Array, rms: Array, trend: Array, age: Array) -> tuple[Array, A
 
 
 def next_rate(memory: BlockMemory, z: Array) -> Array:
-    """The push offsets the chord's greed. It grows as the rate falls, so that no block freezes."""
-    push = PUSH + LEASH * jnp.log(jnp.maximum(ratio(memory.peak, memory.rate), 1))
-    return memory.rate * jnp.exp(
-        0.07
-        * (1 + memory.age / 100) ** -0.35
-        * (SECANT * z + push - BRAKE * relu(-memory.coherence - 0.4))
-    )
+    """The push offsets the chord's greed. The leash lets no block freeze, the brake none ring."""
+    leash = LEASH * jnp.log(jnp.maximum(ratio(memory.peak, memory.rate), 1))
+    brake = BRAKE * relu(-memory.coherence - 0.4)
+    speed = 0.07 * (1 + memory.age / 100) ** -0.35
+    return memory.rate * jnp.exp(speed * (SECANT * z + PUSH + leash - brake))
 
 
-def highest_rate(memory: BlockMemory, usual: Array) -> Array:
+def highest_rate(memory: BlockMemory, traits: Traits) -> Array:
     """A block may pass its ceiling only while it runs downhill in a nearly straight line."""
-    ceiling = CEILING * usual * jnp.maximum(memory.unit, 1)
-    speed = relu(memory.trend) * memory.slope_rms / chord_length(memory.age)
-    highest = jnp.minimum(
-        jnp.maximum(ceiling, SPRINT * speed / decay(memory.age)), CAP * memory.unit
-    )
+    # A head sums the steps of many small weights. An input layer is as narrow, with large ones.
+    narrow = jnp.minimum(NARROW_SHARE * jnp.maximum(memory.home, traits.typical), 1)
+    share = jnp.where(traits.is_narrow, narrow, jnp.where(traits.is_matrix, 1, VECTOR_SHARE))
+    ceiling = CEILING * share * traits.typical * jnp.maximum(memory.unit, 1)
+    speed = memory.slope_rms / (chord_length(memory.age) * decay(memory.age) * traits.reach)
+    sprint = SPRINT * relu(memory.trend - 0.8) * speed
     gain = ratio(memory.moved, memory.asked + 1e-10)  # of any later transformation
-    return highest / jnp.clip(gain, 1, LARGEST_GAIN)
+    return jnp.minimum(jnp.maximum(ceiling, sprint), CAP * memory.unit) / jnp.clip(
+        gain, 1, LARGEST_GAIN
+    )
 
 
 def renewed_age(memory: BlockMemory) -> Array:
@@ -167,33 +182,33 @@ def pull(memory: BlockMemory, size: Array) -> Array:
     return strength * relaxed * ratio(relu(size - memory.home), size**2)
 
 
-def learnt(old: BlockMemory, reading: Reading, usual: Array) -> tuple[BlockMemory, Array]:
+def learnt(old: BlockMemory, reading: Reading, traits: Traits) -> tuple[BlockMemory, Array]:
     """The memory after a gradient, which counts for at most a few usual ones, and its factor."""
     age, most = old.age * jnp.sign(old.grad_scale), SPIKE * old.grad_scale
     counted = jnp.where(most > 0, jnp.minimum(reading.grad_size, most), reading.grad_size)
     scale = blend_rms(old.grad_scale, counted, weight_of(1 + age / 3))
-    per_scale = ratio(ratio(counted, scale) ** (1 - LEAN), reading.grad_size)
+    # Leaning towards the present size, or a fading gradient would let the steps grow to a burst.
+    per_scale = ratio((ratio(counted, scale) + GUARD) ** (1 - LEAN), reading.grad_size)
     z, *long = scored(per_scale * reading.slope, old.slope_rms, old.trend, age)
     _, *short = scored(per_scale * reading.short_slope, old.short_slope_rms, old.coherence, age)
     new = BlockMemory(age, scale, *long, *short, *old[6:])
     new = new._replace(peak=jnp.where(new.trend > 0, jnp.maximum(new.peak, new.rate), new.peak))
-    return new._replace(rate=jnp.minimum(next_rate(new, z), highest_rate(new, usual))), per_scale
+    return new._replace(rate=jnp.minimum(next_rate(new, z), highest_rate(new, traits))), per_scale
 
 
-def advance(old: BlockMemory, reading: Reading, traits: Any, knobs: Knobs) -> tuple[Any, Pace]:
+def advance(old: BlockMemory, reading: Reading, traits: Traits, knobs: Knobs) -> tuple[Any, Pace]:
     """Without a gradient a block only ages, and under a multiplier of 0 not even that."""
-    typical, is_matrix, is_narrow = traits
-    old = sized(old, reading, typical)
-    # A head sums the steps of many small weights. An input layer is as narrow, with large ones.
-    narrow = jnp.minimum(NARROW_SHARE * jnp.maximum(old.home, typical), 1)
-    share = jnp.where(is_narrow, narrow, jnp.where(is_matrix, 1, VECTOR_SHARE))
-    new, per_scale = learnt(watched(old, reading, knobs.multiplier), reading, share * typical)
+    old = sized(old, reading, traits.typical)
+    new, per_scale = learnt(watched(old, reading, knobs.multiplier), reading, traits)
     kept = (renewed_age(new) + 1) / (new.age + 1)  # or an old chord would be retaken too quickly
     active = (reading.grad_size != 0) & (knobs.multiplier != 0)
     busy = new._replace(age=renewed_age(new)), per_scale, kept
     new, per_scale, kept = optax.tree.where(active, busy, (old, 0.0, 1.0))
     new = new._replace(rate=jnp.minimum(new.rate, knobs.max_step / decay(new.age)))
-    per_size, pulled = ratio(jnp.ones_like(kept), reading.size), is_matrix * pull(new, reading.size)
+    per_size, pulled = (
+        ratio(jnp.ones_like(kept), reading.size),
+        traits.is_matrix * pull(new, reading.size),
+    )
     pace = Pace(per_scale, new.age, step_size(new), extrapolation(new), kept, per_size, pulled)
     return new._replace(age=new.age + jnp.sign(knobs.multiplier)), pace
 

@@ -17,7 +17,7 @@ from optax_adasecant._src.blocks.stacks import Blocks, pooled, portions
 from optax_adasecant._src.blocks.trainable import on_trainable_leaves
 from optax_adasecant._src.directions.interface import Direction, Inputs
 from optax_adasecant._src.step_size import late_rows, rule
-from optax_adasecant._src.step_size.rule import BlockMemory, Knobs
+from optax_adasecant._src.step_size.rule import BlockMemory, Knobs, Traits
 
 
 class SecantStepState(NamedTuple):
@@ -85,16 +85,14 @@ def _advance(
     trees = grads, params, old.chord, direction.recall(old.inner_state)
     grads, thetas, chords, last = map(blocks.join, trees)
     reading = blocks.map(rule.read, grads, thetas, chords, last)
-    memory, pace = jax.jit(rule.advance)(
-        old.blocks, reading, tuple(blocks.each(rule.traits).T), knobs
-    )
+    traits = Traits(*blocks.each(lambda layout: Traits.of(layout, direction.reach)).T)
+    memory, pace = jax.jit(rule.advance)(old.blocks, reading, traits, knobs)
 
     grads = blocks.map(jnp.multiply, grads, pace.per_scale)
     inputs = Inputs(grads, last, pace.age, params)
     u, inner_state = direction.update(blocks, old.inner_state, inputs, **extra_args)
     births = portions(old.births, late_rows.shapes(blocks))
-    size = jnp.asarray(direction.size, blocks.dtype)
-    u, births = blocks.map(late_rows.hastened, grads, u, births, old.count, pace.age, size)
+    u, births = blocks.map(late_rows.hastened, grads, u, births, old.count, pace.age, traits.reach)
     steps, chord = map(blocks.split, blocks.map(rule.step, grads, u, thetas, chords, pace, knobs))
     count = jnp.asarray(optax.safe_increment(old.count))
     return steps, SecantStepState(count, chord, memory, inner_state, pooled(births, jnp.int32))

@@ -36,7 +36,7 @@ def pieces_of(x: Array, basis: Array) -> Array:
 
 
 def turned(x: Array, first: Array, second: Array) -> Array:
-    """(firstᵀ·x·second)ᵀ. It is left transposed, as transposing costs about as much as a product."""
+    """(firstᵀ·x·second)ᵀ. It is left transposed, as transposing costs as much as a product."""
     x = product(first.mT, pieces_of(x, first)).reshape(x.shape).T if first.size else x.T
     return product(second.mT, pieces_of(x, second)).reshape(x.shape) if second.size else x
 

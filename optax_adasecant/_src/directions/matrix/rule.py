@@ -11,8 +11,7 @@ from optax_adasecant._src.blocks.numerics import GUARD, blend, mean, ratio, root
 from optax_adasecant._src.directions.elementwise import momentum
 from optax_adasecant._src.directions.matrix import bases
 
-GROWTH = 16
-CAUTION = 1.3
+CAUTION = 0.9
 DAMPING = 1e-4
 LONGEST_ELEMENT = 6
 LONGEST_GAP, LONGEST_WAIT = 4, 100
@@ -42,7 +41,7 @@ def relative(x: Array) -> Array:
 
 
 def observed(side: Side, square: Array, age: Array) -> Side:
-    return side._replace(mean_sq=blend(side.mean_sq, square, weight_of(1 + age / GROWTH)))
+    return side._replace(mean_sq=blend(side.mean_sq, square, weight_of(1 + age / 24)))
 
 
 def line_factors(side: Side) -> Array:
@@ -82,7 +81,7 @@ def advance(grad: Array, m: Array, sides: Any, k: Array, age: Array, seen: Array
 
 def sampled(w: Array, sides: Any, seen: Array, gap: Array) -> Any:
     """Each side's next C, from W with the other side evened out (KL-Shampoo, arXiv:2509.03378)."""
-    weight = weight_of(4 + jnp.minimum(seen / 14, 1000) / gap.astype(seen.dtype), jnp.inf)
+    weight = weight_of(4 + jnp.minimum(seen / 20, 1000) / gap.astype(seen.dtype), jnp.inf)
 
     def covariance(side: Side, other: Side, w: Array) -> Array:
         if not side.basis.size:
