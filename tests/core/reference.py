@@ -16,7 +16,7 @@ def momentum(m, z, t):
 
 
 def newton_schulz(x):
-    x = x / np.linalg.norm(x)
+    x = x / (np.linalg.norm(x) + 1e-8)
     for _ in range(5):
         gram = x @ x.T
         x = 3.4445 * x + (-4.7750 * gram + 2.0315 * gram @ gram) @ x
@@ -24,6 +24,8 @@ def newton_schulz(x):
 
 
 class Elementwise:
+    reach, haste = 0.6, 1.25
+
     def __init__(self, theta, orthogonalize=False):
         self.matrix, self.m, self.v = orthogonalize and min(np.atleast_2d(theta).shape) > 1, 0, 0
 
@@ -32,12 +34,14 @@ class Elementwise:
         self.m = momentum(self.m, g / (np.sqrt(self.v) + 1e-12), t)
         if not self.matrix:
             return self.m
-        even = newton_schulz(self.m)
+        even = newton_schulz(self.m / np.mean(np.abs(self.m)))
         return (self.m != 0) * 0.8 * even * np.mean(np.abs(self.m)) / np.mean(np.abs(even))
 
 
 class Calibrated:
     """Around `optax.sgd(3, momentum=0.5)`."""
+
+    reach, haste = 0.15, 5
 
     def __init__(self, theta):
         self.trace = self.m = self.seen = self.size_sq = self.agreement = 0
@@ -57,6 +61,8 @@ class Calibrated:
 
 class Whitened:
     """Q and C are whole matrices here, with zeros between the pieces of a side that is cut."""
+
+    reach, haste = 0.6, 2.6
 
     def __init__(self, theta):
         self.rotates = theta.ndim == 2 and min(theta.shape) > 1
@@ -126,7 +132,7 @@ class SecantStep:
         self.count = self.moved = self.asked = 0
         rows, columns = np.atleast_2d(theta).shape
         typical, size = min(theta.size**-0.25, 0.11), np.sqrt(np.mean(theta**2))
-        self.typical, self.reach = typical, 0.15 if isinstance(direction, Calibrated) else 0.6
+        self.typical, self.reach = typical, direction.reach
         self.rate = max(0.075 * typical * min(size, typical), 1e-3 * size) if size else 1e-4
         self.unit, self.home = size or 1e-3, size or typical
         self.births = np.full((rows, 1), np.inf) if rows >= 2 * columns else None
@@ -163,6 +169,7 @@ class SecantStep:
         narrow = min(0.3 * max(self.home, self.typical), 1)
         share = narrow if min(theta.shape) <= 4 else 0.45 if theta.ndim < 2 else 1
         ceiling, cap = 0.14 * share * self.typical * max(self.unit, 1), 0.75 * self.unit
+        cap *= 0.16 / self.reach if min(theta.shape) <= 4 else 1
         speed = np.sqrt(self.slope_sq[0]) / (2 + t / 2.5) / decay(t) / self.reach
         sprint = 15 * max(self.trend - 0.8, 0) * speed
         self.rate = min(rate, min(max(ceiling, sprint), cap) / gain)
@@ -175,7 +182,7 @@ class SecantStep:
             "brake": brake > 0,
             "ceiling": rate > ceiling == self.rate,
             "sprint": self.rate > ceiling,
-            "cap": self.rate == cap,
+            "cap": cap < min(rate, max(ceiling, sprint)),
             "gain": gain > 2 and self.rate < rate,
             "renewal": self.t < t - 1,
         }
@@ -189,7 +196,7 @@ class SecantStep:
         youth = decay(np.clip(self.count - self.births, 0, self.t)) / decay(self.t) - 1
         if (youth * np.abs(u)).max() > 0.1:
             self.met.add("late row")
-        return np.clip((1 + 0.75 / self.reach * youth) * u, -32 - 4 * youth, 32 + 4 * youth)
+        return np.clip((1 + self.direction.haste * youth) * u, -32 - 4 * youth, 32 + 4 * youth)
 
     def step(self, grad, theta):
         size, live = np.sqrt(np.mean(theta**2)), grad != 0

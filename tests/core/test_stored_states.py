@@ -95,13 +95,13 @@ def test_an_upgrade_keeps_what_was_stored(folders, version, name):
     step_sizes = np.hstack(jax.tree.leaves(diagnostics_of(state, name).step_size))
     np.testing.assert_allclose(step_sizes, own["blocks"]["step_size"], rtol=1e-5)
 
-    converted = ["blocks.peak"] + {
+    converted = {
         "block": ["inner_state.mean."],
         "orthogonalize": ["inner_state.mean."],
         "matrix_kernel": ["sides", "steps", "next_refresh"],
     }.get(name, [])
     old, new = by_name(own), by_name(new)
-    kept = [key for key in old if not any(part in key for part in (*REPLACED, *converted))]
+    kept = [key for key in old if not any(part in key for part in (*REPLACED, "peak", *converted))]
     chex.assert_trees_all_equal([new[key] for key in kept], [old[key] for key in kept])
     if name == "block":
         quotient = old["inner_state.mean.w"] / np.sqrt(old["inner_state.mean_sq.w"])

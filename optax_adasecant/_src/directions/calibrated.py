@@ -43,6 +43,7 @@ class CalibrationState(NamedTuple):
 class Calibrated(Direction):
     inner: optax.GradientTransformationExtraArgs
     reach: float = DIRECTION_SIZE
+    haste: float = 5
 
     def init(self, blocks: Blocks, params: Any) -> CalibrationState:
         zeros = blocks.zeros(), blocks.zeros(), blocks.zeros()

@@ -50,9 +50,9 @@ class Elementwise(Direction):
 
     def update(self, blocks: Blocks, state: Any, inputs: Inputs, **_: Any) -> Any:
         arguments = inputs.grads, inputs.last, blocks.join(state.mean_sq), inputs.age
+        steps = jnp.asarray(optax.safe_increment(state.steps))
         if self.low_memory:
-            means, moments = blocks.map(advance_compact, *arguments, state.steps)
+            means, moments = blocks.map(advance_compact, *arguments, steps)
         else:
             means, _ = moments = blocks.map(advance, *arguments)
-        steps = jnp.asarray(optax.safe_increment(state.steps))
         return means, MomentsState(steps, *map(blocks.split, moments))

@@ -20,6 +20,7 @@ class Direction(Protocol):
     """Turns gradients into arrays of their sign."""
 
     reach: float = 0.6  # the usual size of their elements
+    haste: float = 1.25  # more for a direction that magnifies a rare row's gradient less
 
     def init(self, blocks: Blocks, params: Any) -> Any: ...
 

@@ -9,7 +9,6 @@ from optax_adasecant._src.blocks.stacks import Blocks
 from optax_adasecant._src.step_size.rule import decay
 
 UNSEEN = -1
-HASTE = 0.75
 
 
 def shapes(blocks: Blocks) -> list[tuple[int, ...]]:
@@ -18,12 +17,12 @@ def shapes(blocks: Blocks) -> list[tuple[int, ...]]:
     return [(*axis, x[0] if len(x) == 2 and x[0] >= 2 * x[1] > 0 else 0) for axis, x in sides]
 
 
-def hastened(grad: Array, u: Array, births: Array, count: Array, age: Array, reach: Array) -> Any:
-    """Lengthens a direction of that usual `reach` by each row's youth. Also returns the births."""
+def hastened(grad: Array, u: Array, births: Array, count: Array, age: Array, haste: Array) -> Any:
+    """The direction, lengthened by each row's youth, and the rows' births."""
     if not births.size:
         return u, births
     births = jnp.where((births == UNSEEN) & jnp.any(grad != 0, 1), count, births)
     own_age = jnp.minimum((count - births).astype(age.dtype), age)[:, None]
     youth = decay(own_age) / decay(age) - 1
     longest = 32 + 4 * youth  # a row's first gradient makes its direction far longer than usual
-    return jnp.clip((1 + HASTE / reach * youth) * u, -longest, longest), births
+    return jnp.clip((1 + haste * youth) * u, -longest, longest), births

@@ -142,7 +142,7 @@ def watched(old: BlockMemory, reading: Reading, multiplier: Array) -> BlockMemor
 
 def scored(slope: Array, rms: Array, trend: Array, age: Array) -> tuple[Array, Array, Array]:
     """z, a slope in units of its usual size; that size; and z's running mean."""
-    rms = blend_rms(rms, slope, weight_of(age, 100))
+    rms = blend_rms(rms, slope, jnp.where(rms == 0, 1, weight_of(age, 100)))
     z = jnp.clip(ratio(slope, rms), -2, 2)
     return z, rms, blend(trend, z, 0.05)
 
@@ -163,10 +163,9 @@ def highest_rate(memory: BlockMemory, traits: Traits) -> Array:
     ceiling = CEILING * share * traits.typical * jnp.maximum(memory.unit, 1)
     speed = memory.slope_rms / (chord_length(memory.age) * decay(memory.age) * traits.reach)
     sprint = SPRINT * relu(memory.trend - 0.8) * speed
+    cap = CAP * memory.unit * jnp.where(traits.is_narrow, 0.16 / traits.reach, 1)
     gain = ratio(memory.moved, memory.asked + 1e-10)  # of any later transformation
-    return jnp.minimum(jnp.maximum(ceiling, sprint), CAP * memory.unit) / jnp.clip(
-        gain, 1, LARGEST_GAIN
-    )
+    return jnp.minimum(jnp.maximum(ceiling, sprint), cap) / jnp.clip(gain, 1, LARGEST_GAIN)
 
 
 def renewed_age(memory: BlockMemory) -> Array:

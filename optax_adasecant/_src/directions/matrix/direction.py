@@ -26,6 +26,8 @@ class MatrixState(NamedTuple):
 
 
 class Matrix(Direction):
+    haste = 2.6
+
     def init(self, blocks: Blocks, params: Any) -> MatrixState:
         counts = jnp.zeros([], jnp.int32), jnp.zeros([], jnp.int32)
         mean = optax.tree.zeros_like(params)
