@@ -20,8 +20,6 @@ PAGE = DOCS / "results" / "ablation.md"
 WHOLE, SEEDS = "Nothing", 3
 IN_MEANS = (
     "transformer",
-    "fine_tune",
-    "maxout",
     "maxout_short",
     "maxout_deep",
     "autoencoder",

@@ -1,12 +1,18 @@
 import shutil
 from pathlib import Path
 
+import jax
+import numpy as np
 import optax
 import pytest
 
+from benchmarks.ablation import suite as ablation
+from benchmarks.ablation import switches
 from benchmarks.results import Results, with_tables
 from benchmarks.safety import suite as safety
+from benchmarks.safety.loop import train
 from benchmarks.speed import cases, race, suite, timing
+from optax_adasecant import block_adasecant
 
 
 def test_memory_is_counted_in_parameter_sized_arrays():
@@ -56,3 +62,22 @@ def test_again_forgets_only_the_named_optimizers_trials(tmp_path, monkeypatch):
     monkeypatch.setattr(safety, "measure", lambda *_: [])
     safety.main(optimizers=("adam",), again=True, results=saved.path)
     assert {key.split(",")[0] for key in saved.entries} == set(safety.OURS)
+
+
+def test_the_ablation_page_does_too():
+    text = ablation.PAGE.read_text("utf-8")
+    assert text == with_tables(text, ablation.tables(ablation.RESULTS))
+
+
+def test_a_switch_turns_off_its_own_mechanism_alone(monkeypatch):
+    def run(optimizer):
+        return train(optimizer, lambda w, *_: ((w - 1) ** 2).sum(), np.full(6, 0.1, "f"), 30).params
+
+    switched = jax.jit(lambda choice: run(switches.without(block_adasecant(), choice)))
+    whole, unpushed = switched(-1), switched(list(switches.SWITCHES).index("The push"))
+    np.testing.assert_allclose(whole, run(block_adasecant()), rtol=1e-5)
+    monkeypatch.setattr(switches.rule, "PUSH", 0)
+    jax.clear_caches()
+    np.testing.assert_allclose(unpushed, run(block_adasecant()), rtol=1e-5)
+    jax.clear_caches()
+    assert unpushed[0] < 0.99 * whole[0]

@@ -138,17 +138,21 @@ class SecantStep:
         self.births = np.full((rows, 1), np.inf) if rows >= 2 * columns else None
         self.met = set()  # what a run has met with, so that tests can check their coverage
 
+    def slope(self):
+        return (self.moved + 1e-10) / (self.asked + 1e-10)
+
     def gamma(self):
-        return 6 * max(self.t - 50, 0) / (self.t + 400) * np.clip(1 + self.trend, 0, 2)
+        most = np.clip(3 * self.slope(), 0.5, 2)
+        return 6 * max(self.t - 50, 0) / (self.t + 400) * np.clip(1 + self.trend, 0, most)
 
     def gain(self, theta):
+        weight = (1 + self.gamma()) / (2 + self.t / 2.5)
         if self.t < 100:
             real = (theta.mean() - self.past_mean) / self.unit / max(self.multiplier, 1)
             self.moved += real * self.chord.mean() / self.unit
             self.asked += (self.chord.mean() / self.unit) ** 2
-        weight = (1 + self.gamma()) / (2 + self.t / 2.5)
         self.past_mean += weight * (theta.mean() - self.past_mean)
-        return np.clip(self.moved / (self.asked + 1e-10), 1, 30)
+        return np.clip(self.slope(), 1, 30)
 
     def adapt(self, grad, theta):
         """Returns g."""

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from benchmarks.safety.loop import Labelled
 from optax_adasecant import adasecant, block_adasecant, matrix_adasecant, secant_step
 
 
@@ -39,6 +40,12 @@ STEPS = 8
 
 def draw(shape, seed=0, dtype=np.float32):
     return jnp.asarray(np.random.default_rng(seed).normal(size=shape), dtype)
+
+
+def clusters():
+    labels = np.arange(20_000) % 10
+    inputs = 0.5 * draw((10, 24), 1)[labels] + draw((len(labels), 24), 2)
+    return Labelled(inputs, labels)
 
 
 def start(dtype=np.float32):

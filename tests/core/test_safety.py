@@ -12,9 +12,18 @@ from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
 
 from benchmarks.safety import soak, trials
-from benchmarks.safety.loop import Labelled, train
+from benchmarks.safety.loop import train
 from optax_adasecant import secant_step
-from tests.core.support import OPTIMIZERS, assert_same_move, at, draw, gradients, start, stepper
+from tests.core.support import (
+    OPTIMIZERS,
+    assert_same_move,
+    at,
+    clusters,
+    draw,
+    gradients,
+    start,
+    stepper,
+)
 
 pytestmark = pytest.mark.usefixtures("optimized")
 ADAM_RATES = np.float32([3e-4, 1e-3, 3e-3, 1e-2, 3e-2])
@@ -23,12 +32,6 @@ ADAM_RATES = np.float32([3e-4, 1e-3, 3e-3, 1e-2, 3e-2])
 @pytest.fixture(params=["matrix_adasecant", "block_adasecant", "secant_step"])
 def make(request):
     return OPTIMIZERS[request.param]
-
-
-def clusters():
-    labels = np.arange(20_000) % 10
-    inputs = 0.5 * draw((10, 24), 1)[labels] + draw((len(labels), 24), 2)
-    return Labelled(inputs, labels)
 
 
 @functools.cache

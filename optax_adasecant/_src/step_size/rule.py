@@ -108,10 +108,16 @@ def chord_length(age: Array) -> Array:
     return 2 + age / 2.5
 
 
+def gain(memory: BlockMemory) -> Array:
+    """How many times further the block moves than it is asked to: 1, until there is evidence."""
+    return (memory.moved + 1e-10) / (memory.asked + 1e-10)
+
+
 def extrapolation(memory: BlockMemory) -> Array:
     """γ: how many more times each step is taken, spread over the next τ."""
     ramp = relu(memory.age - 50) / (memory.age + 400)
-    return GAMMA * ramp * jnp.clip(1 + TRUST * memory.trend, 0, 2)
+    # Steps that arrive late, as through a later average, would be repeated until they overshoot.
+    return GAMMA * ramp * jnp.clip(1 + TRUST * memory.trend, 0, jnp.clip(3 * gain(memory), 0.5, 2))
 
 
 def sized(old: BlockMemory, reading: Reading, typical: Array) -> BlockMemory:
@@ -164,8 +170,7 @@ def highest_rate(memory: BlockMemory, traits: Traits) -> Array:
     speed = memory.slope_rms / (chord_length(memory.age) * decay(memory.age) * traits.reach)
     sprint = SPRINT * relu(memory.trend - 0.8) * speed
     cap = CAP * memory.unit * jnp.where(traits.is_narrow, 0.16 / traits.reach, 1)
-    gain = ratio(memory.moved, memory.asked + 1e-10)  # of any later transformation
-    return jnp.minimum(jnp.maximum(ceiling, sprint), cap) / jnp.clip(gain, 1, LARGEST_GAIN)
+    return jnp.minimum(jnp.maximum(ceiling, sprint), cap) / jnp.clip(gain(memory), 1, LARGEST_GAIN)
 
 
 def renewed_age(memory: BlockMemory) -> Array:
