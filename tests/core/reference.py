@@ -41,7 +41,7 @@ class Elementwise:
 class Calibrated:
     """Around `optax.sgd(3, momentum=0.5)`."""
 
-    reach, haste = 0.15, 5
+    reach, haste = 0.25, 7
 
     def __init__(self, theta):
         self.trace = self.m = self.seen = self.size_sq = self.agreement = 0
@@ -54,7 +54,7 @@ class Calibrated:
             self.size_sq = average(self.size_sq, size**2, 1 + min(self.seen, t))
             self.agreement = average(self.agreement, np.sign(np.sum(g * raw)), 1 + self.seen)
             self.seen += 1
-        u = (-0.15 if self.agreement < 0 else 0.15) * raw / np.sqrt(self.size_sq)
+        u = (-0.125 if self.agreement < 0 else 0.125) * raw / np.sqrt(self.size_sq)
         self.m = np.array(u, "bfloat16").astype(float)
         return u
 

@@ -150,7 +150,7 @@ def test_an_export_does_not_depend_on_the_host(make, monkeypatch):
         monkeypatch.setattr(jax, "default_backend", lambda backend=backend: backend)
         jax.clear_caches()
         step = jax.jit(stepper(optimizer)).trace((params, optimizer.init(params)), params)
-        programs.add(step.lower(lowering_platforms=["tpu"]).as_text())
+        programs.add(step.lower(lowering_platforms=("tpu",)).as_text())
     assert len(programs) == 1
 
 

@@ -12,7 +12,7 @@ from optax_adasecant._src.blocks.stacks import Blocks
 from optax_adasecant._src.directions.interface import Direction, Inputs
 
 # Below our own directions' size, as most others have a far longer momentum.
-DIRECTION_SIZE = 0.15
+DIRECTION_SIZE = 0.125
 
 
 def calibrate(grad: Array, u: Array, last: Array, age: Array, *old: Array) -> Any:
@@ -42,8 +42,8 @@ class CalibrationState(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Calibrated(Direction):
     inner: optax.GradientTransformationExtraArgs
-    reach: float = DIRECTION_SIZE
-    haste: float = 5
+    reach: float = 0.25  # above its size, as a sprint under a long momentum overshoots
+    haste: float = 7
 
     def init(self, blocks: Blocks, params: Any) -> CalibrationState:
         zeros = blocks.zeros(), blocks.zeros(), blocks.zeros()

@@ -31,6 +31,7 @@ class Inputs(NamedTuple):
     norm_weight: Array | None  # of this gradient in `running_rms`
     gamma_cap: Array
     eps: Array
+    one: Array  # 1, once it is this block's turn
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Step:
         A block with no gradient is idle: it stands still and keeps what it remembers. The
         equations alone would take the calm for a flat loss, and coast on the mean gradient.
         """
-        grad, curvature, running_rms, norm_weight, cap, eps = inputs
-        size = _rms(grad)
+        grad, curvature, running_rms, norm_weight, cap, eps, one = inputs
+        size = one * _rms(grad)
         # CPUs flush subnormal numbers to zero. Elsewhere their reciprocals would overflow.
         idle = size < jnp.finfo(grad.dtype).tiny
         if running_rms is not None and norm_weight is not None:

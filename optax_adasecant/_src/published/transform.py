@@ -19,6 +19,7 @@ from optax_adasecant._src.blocks.trainable import on_trainable_leaves
 from optax_adasecant._src.published.block import Inputs, Step, unbiased_weight
 from optax_adasecant._src.published.curvature import Loss, curvature_along, with_partial_loss
 from optax_adasecant._src.published.rule import FRESH_MEMORY, Statistics
+from optax_adasecant._src.published.turns import in_turns
 
 # Stacking copies each of twelve statistics twice, which only pays for tiny leaves.
 STACK_BELOW = 2**12
@@ -157,9 +158,10 @@ def _advance(
         else unbiased_weight(norm_decay, count, blocks.dtype),
         gamma_cap=old.settings.last_gamma_cap,
         eps=old.settings.last_eps,
+        one=jnp.ones([], blocks.dtype),
     )
-    steps, grad_rms, new = blocks.map(
-        step, inputs, Statistics(*present(blocks.join, old.statistics))
+    steps, grad_rms, new = in_turns(
+        blocks, step, inputs, Statistics(*present(blocks.join, old.statistics))
     )
     statistics = Statistics(*present(blocks.split, new))
     return blocks.split(steps), ScaleByAdasecantState(count, statistics, grad_rms, old.settings)
