@@ -66,7 +66,9 @@ def late_rows(optimizer: Any, _: Data, rows: Any) -> Any:
 
 
 def bad_row(optimizer: Any, *_: Any) -> Any:
-    spoilt, clean = jax.lax.map(functools.partial(trials.bad_row, optimizer), np.float32([1e4, 1]))
+    spoilt, clean = jax.lax.map(
+        functools.partial(trials.bad_row, optimizer), np.array([1e4, 1], np.float32)
+    )
     return spoilt / clean
 
 

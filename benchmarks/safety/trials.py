@@ -135,7 +135,7 @@ def masked(optimizer: Optimizer, data: Labelled, steps: int = 500) -> Array:
     pruning = optax.stateless(lambda grads, _: jax.tree.map(jnp.multiply, grads, masks))
     end = train(optax.chain(pruning, optimizer), _classification(data), start, steps).params
     moved = jax.tree.map(lambda a, b, mask: jnp.sum((a != b) & ~mask), start, end, masks)
-    return optax.tree.sum(moved) / optax.tree.sum(jax.tree.map(np.logical_not, masks))
+    return jnp.divide(optax.tree.sum(moved), optax.tree.sum(jax.tree.map(np.logical_not, masks)))
 
 
 def kernel(optimizer: Optimizer, shape: tuple[int, ...] = (3, 3, 128, 16)) -> Array:

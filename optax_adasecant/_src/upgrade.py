@@ -19,7 +19,7 @@ _DROPPED = "anchor", "watch", "blocks.step_size", "inner_state.sides.mean_size"
 _ESTIMATED = "inner_state.sides", "inner_state.steps", "inner_state.next_refresh"
 
 
-def upgrade_state(stored: chex.ArrayTree, like: State, params: chex.ArrayTree = None) -> State:
+def upgrade_state(stored: chex.ArrayTree, like: State, params: Any = None) -> State:
     """Returns a stored state in today's form.
 
     Args:

@@ -126,14 +126,10 @@ class Blocks:
         """
 
         def run(i: int, stack: Stack) -> Any:
+            places = np.array(stack.places, np.int32).reshape(stack.axis)
+
             def part(x: Any) -> Any:
-                x = (
-                    x[i]
-                    if is_list(x)
-                    else x[np.int32(stack.places).reshape(stack.axis)]
-                    if x.ndim
-                    else x
-                )
+                x = x[i] if is_list(x) else x[places] if x.ndim else x
                 # Vectors and pools are as wide as the widest leaf.
                 return jax.tree.map(lambda y: y.astype(stack.dtype) if y.dtype == wide else y, x)
 

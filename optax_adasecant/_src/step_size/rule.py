@@ -195,7 +195,7 @@ def learnt(old: BlockMemory, reading: Reading, traits: Traits) -> tuple[BlockMem
     per_scale = ratio((ratio(counted, scale) + GUARD) ** (1 - LEAN), reading.grad_size)
     z, *long = scored(per_scale * reading.slope, old.slope_rms, old.trend, age)
     _, *short = scored(per_scale * reading.short_slope, old.short_slope_rms, old.coherence, age)
-    new = BlockMemory(age, scale, *long, *short, *old[6:])
+    new = BlockMemory._make([age, scale, *long, *short, *old[6:]])
     new = new._replace(peak=jnp.where(new.trend > 0, jnp.maximum(new.peak, new.rate), new.peak))
     return new._replace(rate=jnp.minimum(next_rate(new, z), highest_rate(new, traits))), per_scale
 

@@ -53,10 +53,10 @@ def follow_chords(
         count, chord = jnp.zeros([], jnp.int32), optax.tree.zeros_like(params)
         return SecantStepState(count, chord, memory, direction.init(blocks, params), births)
 
-    def update(grads: Any, state: Any, params: Any = None, **extra_args: Any) -> tuple[Any, Any]:
+    def update(updates: Any, state: Any, params: Any = None, **extra_args: Any) -> tuple[Any, Any]:
         blocks = Blocks.of(state.chord, stacked_axes, row_axes)
         if not blocks.count:
-            return grads, state._replace(count=optax.safe_increment(state.count))
+            return updates, state._replace(count=optax.safe_increment(state.count))
         require_whole(checks.require_params(params, "The secant step size"))
 
         def now(knob: Any, otherwise: float) -> Array:
@@ -67,7 +67,7 @@ def follow_chords(
         decay = jnp.where(blocks.spread(mask), now(weight_decay, 0), 0)
         knobs = Knobs(now(learning_rate, 1), decay, now(max_step, jnp.inf))
         advance = functools.partial(_advance, blocks, direction, extra_args)
-        return partitioned_freely(advance, grads, state, params, knobs, like=(params, state))
+        return partitioned_freely(advance, updates, state, params, knobs, like=(params, state))
 
     plain = optax.GradientTransformationExtraArgs(init, update)
     return without_lost_steps(on_trainable_leaves(plain))
