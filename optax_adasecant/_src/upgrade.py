@@ -57,6 +57,9 @@ def _with_chords(old: Arrays, fresh: Arrays, params: Any) -> Arrays:
     for end, age in _under(old, "blocks.age.").items():
         new[f"blocks.rate.{end}"] = old[f"blocks.step_size.{end}"] / decay(age)
         new[f"blocks.peak.{end}"] = old[f"blocks.peak.{end}"] * (1 + age / 70) ** -0.9 / decay(age)
+        # Format 1 lacked it. Too small a start would make every gradient seem to agree.
+        short = f"blocks.short_slope_rms.{end}"
+        new[short] = old.get(short, np.ones_like(age) / 10)
     for name, mean_sq in _under(old, "inner_state.mean_sq.").items():
         if mean_sq.dtype != jnp.bfloat16:  # `low_memory` already kept the quotient
             new[f"inner_state.mean.{name}"] = old[f"inner_state.mean.{name}"] / (

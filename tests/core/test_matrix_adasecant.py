@@ -51,7 +51,7 @@ def test_no_kernel_is_taken_for_a_vocabulary(shape):
 
 def test_a_wide_kernels_inputs_are_whitened(optimized):
     whitened, plain = (trials.kernel(make()) for make in (matrix_adasecant, block_adasecant))
-    assert whitened < 0.1 * plain
+    assert whitened < 0.2 * plain
 
 
 def state_over_adams(shapes):

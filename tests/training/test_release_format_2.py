@@ -47,9 +47,10 @@ def test_it_resumes_with_its_own_optimizer(expected, tmp_path, name):
     run("--out", out, "--resume", "--epochs=3")
     assert metrics(out)[:2] == before
     assert json.loads((out / "settings.json").read_text())["settings"]["optimizer"] == name
-    # Only the published rule is still the one that these runs began with.
-    tolerance = 1e-3 if name == "adasecant" else 0.05
-    assert losses(out)[2] == pytest.approx(expected[name]["next_train_nll"], rel=tolerance)
+    if name == "adasecant":
+        assert losses(out)[2] == pytest.approx(expected[name]["next_train_nll"], rel=1e-3)
+    else:  # Their rule has been replaced, so the loss goes on falling along another path.
+        assert losses(out)[2] < 0.95 * losses(out)[1]
 
 
 @pytest.mark.parametrize("name", SOURCES)

@@ -148,7 +148,7 @@ def watched(old: BlockMemory, reading: Reading, multiplier: Array) -> BlockMemor
 
 def scored(slope: Array, rms: Array, trend: Array, age: Array) -> tuple[Array, Array, Array]:
     """z, a slope in units of its usual size; that size; and z's running mean."""
-    rms = blend_rms(rms, slope, jnp.where(rms == 0, 1, weight_of(age, 100)))
+    rms = blend_rms(rms, slope, weight_of(age, 100))
     z = jnp.clip(ratio(slope, rms), -2, 2)
     return z, rms, blend(trend, z, 0.05)
 
