@@ -78,7 +78,7 @@ def _misses(rows: RawSplit, predicted: np.ndarray) -> str:
 
 
 def _chosen(raw: RawData, wanted: SplitName | None, source: str) -> RawSplit:
-    present = {name: split for name, split in raw.splits().items() if split is not None}
+    present = raw.splits()
     name = wanted or list(present)[-1]
     if name not in present:
         raise TrainingError(f"{source} has no {name} split, only {listed(present)}")

@@ -81,9 +81,9 @@ def settings_from(given: Mapping[str, Any], resumed: str | Path | None = None) -
         lapsed["learning_rate"] = None
     if given.get("dataset", stored.dataset) != stored.dataset:
         lapsed |= {"data_dir": None, "ignore_columns": ()}
-    if given.get("data_dir") and sources.kind_of(stored.dataset, stored.data_dir) != "named":
+    if given.get("data_dir") and not sources.is_named(stored.dataset, stored.data_dir):
         lapsed["dataset"] = None
-    if sources.kind_of({"dataset": stored.dataset, **lapsed, **given}["dataset"]) != "table":
+    if not sources.is_table({"dataset": stored.dataset, **lapsed, **given}["dataset"]):
         lapsed |= {"label_column": None, "ignore_columns": ()}
     return dataclasses.replace(stored, **lapsed | dict(given))
 

@@ -99,6 +99,7 @@ SAME_TABLE = {
     "labels that are gaps": CLEAN + "".join(f"1,{gap},1,black,True,0\n" for gap in GAPS),
     "a total among the labels": HEADER + "240000,Total,,,,120\n" + "".join(LINES),
     "a total with a label": CLEAN + "TOTAL:,cat,1200,,,120\n,,,,,\n",
+    "a total above a footnote": CLEAN + "Total,cat,1200,,,120\n,,,from the census,,\n",
     "a total in a column with no name": written(index=True) + "Total,1,cat,1,,,1\n",
     "joined files": "\ufeff".join(
         HEADER + "".join(part) + "1,Total,,,,\n" for part in (LINES[:50], LINES[50:])
@@ -187,6 +188,7 @@ SEATS = [f"{row}{seat}" for row in range(1, 5) for seat in "ABCDEF"]
     ("cells", "types", "expected"),
     [
         (["$77,302", "$950"], [], [[77302], [950]]),
+        (["1,250.5", "9999.5"], [], [[1250.5], [9999.5]]),
         (["1 year", "2 years"], [], [[1], [2]]),
         (["21.5 °C", "0", "-3°C"], [], [[21.5], [0], [-3]]),
         ([*MANY, "V285"], [], [*MANY, "V285"]),

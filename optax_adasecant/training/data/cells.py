@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from optax_adasecant.training.data import dates
 # Its functions are made when it is imported, so a type checker sees none.
 pc: Any = pyarrow.compute
 
+_TEXT = ("string", "large_string")
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null")
 TOTALS = tuple(
@@ -32,6 +34,8 @@ _GRAMMARS = {
 }
 _ORNAMENTS = r"^(usd|eur|gbp|inr|chf|rs\.?|(r|us)\$)|[\p{Sc}%'’\s\x{a0}\x{202f}]"
 _WITH_UNIT = r"^(?P<number>[^\pL]*\d[\s\x{a0}]*)(?P<unit>(?:[\pL°℃℉][\pL/²³.]*)?)$"
+# Such as V285 and 85123A, but not 950K or 120M. Numbers among these are codes too.
+_CODE = re.compile(r"[A-Z][^a-z]*\d[^a-z]*|\d{3,}[A-JLN-Z][A-Z]*")
 
 
 class Format(NamedTuple):
@@ -49,74 +53,79 @@ class Parsed(NamedTuple):
     values: np.ndarray
     """Numbers, or dates as seconds. NaN for a gap or a stray."""
     format: Format
-    strays: Any = ()
-    """The distinct cells that are neither gaps nor of the column's kind, as an Arrow array."""
-    is_mostly_read: bool = True
+    strays: Sequence[str] = ()
+    """The distinct cells that are neither gaps nor of the column's kind."""
+    is_text: bool = False
+    """Whether the strays are too many for slips, or are codes."""
     doubt: str | None = None
     """A cell that can be read in two ways, if nothing tells which."""
 
 
-def tidy(column: Any, missing: tuple[str, ...] = MISSING) -> Any:
-    """A column as trimmed strings, null where they are `missing`."""
-    text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
-    gaps = _is_in(text, missing)
-    return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
+def distinct(column: Any, missing: Sequence[str] = MISSING) -> tuple[list[str], np.ndarray]:
+    """A column's different cells, trimmed and empty if `missing`; and each row's among them."""
+    encoded = _tidy(column, missing).fill_null("").combine_chunks().dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def are_in(column: Any, words: Sequence[str]) -> np.ndarray:
+    """Marks the cells of text that are one of these lower-case words."""
+    if column.type not in _TEXT:
+        return np.zeros(len(column), bool)
+    return np.asarray(_is_in(pc.utf8_lower(_tidy(column, ()).fill_null("")), words), bool)
 
 
 def with_decimal_mark(table: pa.Table) -> pa.Table:
     """Notes the mark that the first rows prove, for columns whose own cells fit both."""
-    texts = [c[:200] for c in table.columns if c.type in ("string", "large_string")]
-    chunks = [chunk.cast(pa.large_string()) for text in texts for chunk in text.chunks]
-    bare = _bare(pc.unique(pa.chunked_array(chunks, pa.large_string())))
-    point, comma = (pc.match_substring_regex(bare, _GRAMMARS[mark]) for mark in ".,")
-    shown = {".": pc.and_not(point, comma), ",": pc.and_not(comma, point)}
-    marks = [mark for mark, cells in shown.items() if pc.any(cells).as_py()]
-    metadata = (table.schema.metadata or {}) | {b"decimal": marks[0] if len(marks) == 1 else ""}
-    return table.replace_schema_metadata(metadata)
+    texts = {t for c in table[:200].columns if c.type in _TEXT for t in distinct(c)[0]}
+    bare = _bare(pa.array(texts, pa.large_string()))
+    point, comma = (np.asarray(pc.match_substring_regex(bare, _GRAMMARS[m]), bool) for m in ".,")
+    shows_point, shows_comma = (point & ~comma).any(), (comma & ~point).any()
+    mark = "" if shows_point == shows_comma else "." if shows_point else ","
+    return table.replace_schema_metadata((table.schema.metadata or {}) | {b"decimal": mark})
 
 
 def parse(table: pa.Table, name: str, known: Format) -> Parsed:
-    """Reads a column in whichever way fits most cells, of those that `known` leaves open."""
-    column, about = table[name], table.schema.metadata or {}
-    shown = about.get(b"decimal", b"").decode() or None
+    """Reads a column in the style that leaves fewest strays, of those that `known` allows."""
+    about = table.schema.metadata or {}
     # Semicolons come from countries of either mark, so there a point is not taken for granted.
     usual = None if about.get(b"separator") == b";" else "."
-    style = (known.forced and known.style) or shown or known.style or usual
+    shown = about.get(b"decimal", b"").decode()
+    likely = (known.forced and known.style) or shown or known.style or usual
 
     def found(kind: Literal["number", "date"], style: str | None, unit: str) -> Format:
         # A point that went without saying tells nothing about the next file.
         return Format(kind, style if style != usual or known.forced else None, unit, known.forced)
 
-    if known.kind != "date" and (plain := _plain_numbers(column, style)) is not None:
-        return Parsed(plain, found("number", style, known.unit or ""))
+    if known.kind != "date" and (plain := _plain_numbers(table[name], likely)) is not None:
+        return Parsed(plain, found("number", likely, known.unit or ""))
 
-    encoded = tidy(column).combine_chunks().dictionary_encode()
-    cells = pc.utf8_lower(encoded.dictionary)
+    texts, rows = distinct(table[name])
+    cells = pc.utf8_lower(pa.array(texts, pa.large_string()))
     # Rows of headers and totals are left out of training, but each gets an answer.
-    is_gap = _is_in(cells, _GAPS + (() if known.unit is None else (*TOTALS, name.lower())))
-    readings, unit, with_units = {}, "", 0
+    gaps = ("", *_GAPS, *(() if known.unit is None else (*TOTALS, name.lower())))
+    is_gap = pc.or_(_is_in(cells, gaps), pc.match_substring_regex(cells, dates.PLACEHOLDER))
+    cells = pc.if_else(is_gap, "", cells)
+    readings, unit, in_other_units = {}, "", 0
     if known.kind != "date":
-        numbers, unit, with_units = _without_unit(pc.if_else(is_gap, None, cells), known.unit)
+        numbers, unit, in_other_units = _without_unit(cells, known.unit)
         readings |= {mark: _numbers(numbers, mark) for mark in ".,"}
     if known.kind != "number":
         readings |= dates.read(cells, compact=known.kind == "date")
-        is_gap = pc.or_(is_gap, pc.match_substring_regex(cells, dates.PLACEHOLDER))
-    is_gap = is_gap.to_numpy(zero_copy_only=False)
-    is_read = {key: ~np.isnan(values) & ~is_gap for key, values in readings.items()}
-    most = max(marks.sum() for marks in is_read.values())
-    best = [key for key, marks in is_read.items() if marks.sum() == most]
-    settled = [key for key in (style, known.style) if key in best] if len(best) > 1 else best
-    key = (settled or best)[0]
-    differs = np.flatnonzero(is_read[key] & (readings[key] != readings[best[-1]]))
-    doubt = None if settled or not len(differs) else encoded.dictionary[differs[0]].as_py()
-    strays = encoded.dictionary.filter(~is_read[key] & ~is_gap)
-    values = np.append(np.where(is_gap, np.nan, readings[key]), np.nan)
+
+    counts = {style: np.count_nonzero(~np.isnan(values)) for style, values in readings.items()}
+    best = [style for style, count in counts.items() if count == max(counts.values())]
+    settled = [style for style in (likely, known.style) if style in best] if len(best) > 1 else best
+    style = (settled or best)[0]
+    values, is_unread = readings[style], np.isnan(readings[style])
+    doubts = [] if settled else np.flatnonzero(~is_unread & (values != readings[best[-1]]))
+    strays = [texts[at] for at in np.flatnonzero(is_unread & ~np.asarray(is_gap))]
+    is_mostly_read = counts[style] + in_other_units > max(10, 4 * (len(strays) - in_other_units))
     return Parsed(
-        values[encoded.indices.fill_null(-1).to_numpy()],
-        found("number" if key in _GRAMMARS else "date", key if settled else None, unit),
+        values[rows],
+        found("number" if style in _GRAMMARS else "date", style if settled else None, unit),
         strays,
-        most + with_units > max(10, 4 * (len(strays) - with_units)),
-        doubt,
+        bool(strays) and (not is_mostly_read or any(map(_CODE.fullmatch, strays))),
+        texts[doubts[0]] if len(doubts) else None,
     )
 
 
@@ -124,7 +133,7 @@ def _plain_numbers(column: Any, mark: str | None) -> np.ndarray | None:
     """The usual case, which is many times faster."""
     tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
     if not any(test(column.type) for test in tests):
-        column = tidy(column, MISSING + _GAPS)
+        column = _tidy(column, MISSING + _GAPS)
         if mark != "." and pc.any(pc.match_substring(column, ".")).as_py():
             return None
         column = pc.replace_substring(column, ",", ".") if mark == "," else column
@@ -167,5 +176,11 @@ def _bare(cells: Any) -> Any:
     return pc.replace_substring_regex(plain, r"^−(.*)$|^\((.*)\)$|^(.*\d)-$", r"-\1\2\3")
 
 
-def _is_in(text: Any, words: tuple[str, ...]) -> Any:
+def _tidy(column: Any, missing: Sequence[str]) -> Any:
+    text = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+    gaps = _is_in(text, missing)
+    return pc.if_else(gaps, None, text) if pc.any(gaps).as_py() else text
+
+
+def _is_in(text: Any, words: Sequence[str]) -> Any:
     return pc.is_in(text, pa.array(words, pa.large_string()))

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from optax_adasecant.training.choices import COLUMN_TYPES
 from optax_adasecant.training.data import cells
-from optax_adasecant.training.data.cells import Format, Parsed, pc
+from optax_adasecant.training.data.cells import Format, Parsed
 from optax_adasecant.training.data.spelling import folded, respelt
 from optax_adasecant.training.errors import TrainingError, explained, listed
 
@@ -22,8 +23,6 @@ _MIN_ROWS_TO_JUDGE = 20
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?(id|index|key|no\.?|nr\.?|number)|.*#|row|unnamed: \d+)|.*[a-z](I[dD]|No)"
 )
-# Such as V285 and 85123A, but not 950K or 120M. Numbers among these are codes too.
-_CODE = r"^[A-Z][^a-z]*\d[^a-z]*$|^\d{3,}[A-JLN-Z][A-Z]*$"
 
 
 class Column(NamedTuple):
@@ -83,26 +82,20 @@ def encode(inputs: Any, columns: Sequence[Column], source: str) -> np.ndarray:
         with explained(f"{source}: cannot read the column {column.name!r}", pa.ArrowException):
             if column.categories is None:
                 return checked(cells.parse(table, column.name, column.format), column.name, source)
-            indices, unknown = _indices(table[column.name], column.categories)
-        if unknown:
+            texts, rows = cells.distinct(table[column.name])
+        places = _places(texts, column.categories)
+        if unknown := sorted(texts[at] for at in np.flatnonzero(places < 0) if texts[at]):
             message = "%s: the column %r has new or rare values, which count for nothing: %s"
             _logger.warning(message, source, column.name, listed(unknown, 3))
-        return indices
+        return places[rows]
 
     return _rows(columns, list(map(read, columns)))
-
-
-def encode_by_position(table: pa.Table, source: str) -> np.ndarray:
-    """For a network that was trained on columns with no names."""
-    parsed = {name: cells.parse(table, name, Format(unit="")) for name in table.column_names}
-    return np.array([checked(column, name, source) for name, column in parsed.items()]).T
 
 
 def checked(parsed: Parsed, name: str, source: str, other_way: str = "") -> np.ndarray:
     """The values of a column that must hold numbers or dates, with NaN for a gap."""
     subject, kind = f"{source}: the column {name!r}", parsed.format.kind
-    if len(parsed.strays):
-        strays = listed(parsed.strays[:3].to_pylist())
+    if strays := listed(parsed.strays[:3]):
         if not parsed.format.forced:
             raise TrainingError(
                 f"{subject} should hold {kind}s, written alike, but has {strays}; "
@@ -126,10 +119,7 @@ def _fit(table: pa.Table, name: str, known: Format, source: str) -> tuple[Column
         return _fit_categories(table[name], name, known)
     parsed = cells.parse(table, name, known)
     present = parsed.values[~np.isnan(parsed.values)]
-    has_words = len(parsed.strays) and (
-        not parsed.is_mostly_read or pc.any(pc.match_substring_regex(parsed.strays, _CODE)).as_py()
-    )
-    if not known.forced and (has_words or not (len(present) or len(parsed.strays))):
+    if not known.forced and (parsed.is_text or not (len(present) or parsed.strays)):
         return _fit_categories(table[name], name, Format("category"))
     if parsed.doubt is not None and parsed.format.kind == "date" and not known.forced:
         return (
@@ -159,30 +149,25 @@ def _identifies_rows(name: str, values: np.ndarray) -> bool:
 
 
 def _fit_categories(column: Any, name: str, known: Format) -> tuple[Column, np.ndarray] | str:
-    counts = pc.value_counts(cells.tidy(column).fill_null(""))
-    filled = counts.filter(pc.not_equal(counts.field("values"), "")).field("counts").to_numpy()
-    if len(filled) == 0:
+    texts, rows = cells.distinct(column)
+    counts = dict(zip(texts, np.bincount(rows).tolist(), strict=True))
+    if not (kinds := len(counts) - ("" in counts)):
         return "it is empty"
-    if not known.forced and len(filled) >= max(_MIN_ROWS_TO_JUDGE, 0.9 * filled.sum()):
+    if not known.forced and kinds >= max(_MIN_ROWS_TO_JUDGE, 0.9 * (len(rows) - counts.get("", 0))):
         return "nearly every value in it is unique"
     # Each spelling counts for the commonest of its word. Single letters do differ by case.
     totals, spellings = collections.Counter(), {}
-    pairs = zip(*(field.to_pylist() for field in counts.flatten()), strict=True)
-    for text, count in sorted(pairs, key=lambda pair: (-pair[1], pair[0])):
-        totals[spellings.setdefault(folded(text) if len(text) > 1 else text, text)] += count
+    for text in sorted(counts, key=lambda text: (-counts[text], text)):
+        totals[spellings.setdefault(folded(text) if len(text) > 1 else text, text)] += counts[text]
     categories = sorted(text for text, count in totals.most_common(MAX_CATEGORIES) if count > 1)
     if not any(categories):
         return "no value in it occurs twice"
-    return Column(name, known, categories), _indices(column, categories)[0]
+    return Column(name, known, categories), _places(texts, categories)[rows]
 
 
-def _indices(column: Any, categories: list[str]) -> tuple[np.ndarray, list[str]]:
-    """Each cell's place among the categories, or -1; and the values that have none."""
-    encoded = cells.tidy(column).fill_null("").combine_chunks().dictionary_encode()
-    places = {category: at for at, category in enumerate(categories)}
-    texts = respelt(encoded.dictionary.to_pylist(), categories)
-    found = np.array([places.get(text, -1) for text in texts], int)
-    return found[encoded.indices.to_numpy()], sorted(set(texts) - {"", *categories})
+def _places(texts: list[str], categories: list[str]) -> np.ndarray:
+    """Each text's place among the categories, or -1."""
+    return pd.Index(categories).get_indexer(pd.Index(respelt(texts, categories)))
 
 
 def _described(column: Column) -> str:

@@ -12,8 +12,8 @@ import numpy as np
 from optax_adasecant.training.choices import ScalingRule, Task
 from optax_adasecant.training.data import columns, labels, sources, splits
 from optax_adasecant.training.data.encoding import Encoding, flattened
-from optax_adasecant.training.data.raw import RawData, RawSplit, Reading, chunks
-from optax_adasecant.training.data.scaling import fit_scaling
+from optax_adasecant.training.data.raw import RawData, RawSplit, Reading
+from optax_adasecant.training.data.scaling import chunks, fit_scaling
 from optax_adasecant.training.errors import TrainingError, listed
 
 _logger = logging.getLogger(__name__)
@@ -86,13 +86,11 @@ def prepare(
     literal = labels_are_classes or raw.labels_are_classes
     if task == "auto":
         task = "classification" if literal else labels.infer_task(raw.train)
-    train, *others = _labelled_splits(raw, task, literal)
-    assert train is not None
+    given = _labelled(raw, task, literal)
+    train, classes = given.pop("train"), []
     if (train.labels == train.labels[0]).all():
         needed = "two classes" if task == "classification" else "different targets"
-        raise TrainingError(
-            f"{train.source}: every label is {train.labels[0]}; {needed} are needed"
-        )
+        raise TrainingError(f"{train.source} needs {needed}, but every label is {train.labels[0]}")
     if not literal:
         labels.check_spelling(train.labels, train.source)
     if isinstance(train.inputs, np.ndarray):
@@ -102,21 +100,20 @@ def prepare(
         table, rows = columns.fit(train.inputs, column_types, train.source)
         shape = [sum(column.width for column in table)]
     train = train._replace(inputs=rows)
-    valid, test = (s and s._replace(inputs=flattened(s.inputs, shape, s.source)) for s in others)
-    given, classes = [split for split in (valid, test) if split is not None], []
-    for split in given:
+    given = {k: s._replace(inputs=flattened(s.inputs, shape, s.source)) for k, s in given.items()}
+    for name, split in given.items():
         splits.check_same_scale(train, split)
+        if task == "classification":
+            widths = labels.one_hot_width(raw.train), labels.one_hot_width(raw.splits()[name])
+            splits.check_same_labels(train, split, widths)
     if task == "classification":
-        for split in given:
-            splits.check_same_labels(train, split)
-        _check_same_width(raw)
-        classes = np.unique(np.concatenate([split.labels for split in (train, *given)])).tolist()
+        classes = np.unique(np.concatenate([s.labels for s in (train, *given.values())])).tolist()
 
-    train, valid, test = _completed(train, valid, test)
+    train, valid, test = splits.completed(train, **given)
     encoding = Encoding.fit(train.inputs, shape, table, scaling)
     if task == "regression":
-        encoding = encoding._replace(target=fit_scaling(train.labels[:, None], "standard"))
-    for split in given:
+        encoding = encoding._replace(target=fit_scaling([train.labels], "standard"))
+    for split in given.values():
         if (far := encoding.far_rows(split.inputs).mean()) > 0.1:
             message = "%s: %.0f%% of the rows lie far outside the scale of the training rows"
             _logger.warning(message, split.source, 100 * far)
@@ -127,51 +124,28 @@ def prepare(
 def prepare_as(raw: RawData, classes: list[Any], encoding: Encoding, *, literal: bool) -> Dataset:
     """Treats raw data as an earlier run treated its own. Labels that it never saw become -1."""
     task = "classification" if classes else "regression"
-    train, valid, test = (
-        split and split._replace(inputs=encoding.numbers(split.inputs, split.source))
-        for split in _labelled_splits(raw, task, literal or raw.labels_are_classes)
-    )
-    assert train is not None
-    return _finished(_completed(train, valid, test), classes, encoding)
+    given = {
+        name: split._replace(inputs=encoding.numbers(split.inputs, split.source))
+        for name, split in _labelled(raw, task, literal or raw.labels_are_classes).items()
+    }
+    return _finished(splits.completed(**given), classes, encoding)
 
 
-def _labelled_splits(raw: RawData, task: Task, literal: bool) -> list[RawSplit | None]:
-    """The three splits, with one label a row and without the rows that have none."""
-
-    def labelled(split: RawSplit) -> RawSplit:
+def _labelled(raw: RawData, task: Task, literal: bool) -> dict[str, RawSplit]:
+    """The splits with one label a row, and without the rows that have none."""
+    labelled = {}
+    for name, split in raw.splits().items():
         inputs, source = split.inputs, split.source
-        is_regression = task == "regression"
-        found = (
-            labels.as_numbers(split) if is_regression else labels.as_classes(split, literal=literal)
-        )
+        is_number = task == "regression"
+        found = labels.as_numbers(split) if is_number else labels.as_classes(split, literal=literal)
         kept = np.flatnonzero(~np.ma.getmaskarray(found))
         if len(kept) == 0:
             raise TrainingError(f"{source}: no row has a label")
         if lost := len(found) - len(kept):
             _logger.warning("%s: rows left out for want of a label: %d", source, lost)
             inputs = inputs[kept] if isinstance(inputs, np.ndarray) else inputs.take(kept)
-        return RawSplit(inputs, np.ma.getdata(found)[kept], source)
-
-    return [split and labelled(split) for split in raw.splits().values()]
-
-
-def _check_same_width(raw: RawData) -> None:
-    """One-hot columns have no names, so only their number shows that a class is missing."""
-    train, *others = (split for split in raw.splits().values() if split is not None)
-    for other in others:
-        ours, theirs = labels.one_hot_width(train), labels.one_hot_width(other)
-        if ours and theirs and ours != theirs:
-            raise splits.labelled_differently(train, other, f"{ours} one-hot columns and {theirs}")
-
-
-def _completed(
-    train: RawSplit, valid: RawSplit | None, test: RawSplit | None
-) -> tuple[RawSplit, RawSplit, RawSplit]:
-    if test is None:
-        train, test = splits.hold_out(train)
-    if valid is None:
-        train, valid = splits.hold_out(train)
-    return train, valid, test
+        labelled[name] = RawSplit(inputs, np.ma.getdata(found)[kept], source)
+    return labelled
 
 
 def _finished(three: Sequence[RawSplit], classes: list[Any], encoding: Encoding) -> Dataset:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 # What databases write for "never" and "not yet".
-PLACEHOLDER = r"^(9999|000[01])[-/.]\d|^\d\d?[-/.]\w+[-/.]9999\b"
+PLACEHOLDER = r"^(9999|000[01])[-/.]\d\d?[-/.]\d|^\d\d?[-/.]\w+[-/.]9999\b"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d"
 _PART = r"(\d\d?|[a-z]{3})[a-z]*"
 _YEAR_LAST = rf"{_PART}[-/. ]+{_PART}[-/., ]+(\d{{4}}|\d\d)(?:[ ,t]+(.+))?$"

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from optax_adasecant.training.data.cells import NUMBER
-from optax_adasecant.training.data.raw import check_size, read_up_to
+from optax_adasecant.training.data.raw import check_size
 from optax_adasecant.training.data.spelling import folded
 from optax_adasecant.training.errors import TrainingError, explained, listed
 from optax_adasecant.training.memory import check_memory
@@ -32,10 +32,11 @@ def read_text(path: Path, known: Collection[str], encodings: Sequence[str]) -> p
     from bs4 import UnicodeDammit  # Slow to import.
 
     _check_bytes(path.stat().st_size, path)
-    with pa.input_stream(path) as stream:
-        content = bytes(read_up_to(stream, MAX_TEXT_BYTES + 1, path))
-    _check_bytes(len(content), path)
-    decoded = UnicodeDammit(content or b"\n", user_encodings=list(encodings))
+    with pa.input_stream(path) as stream, io.BytesIO() as content:
+        while chunk := stream.read(2**24):
+            content.write(chunk)
+            _check_bytes(content.tell(), path)
+        decoded = UnicodeDammit(content.getvalue() or b"\n", user_encodings=list(encodings))
     text = decoded.unicode_markup or ""
     # Past the byte-order mark's encoding and those that we name, it would guess.
     if decoded.original_encoding not in (decoded.detector.sniffed_encoding, *encodings) or (
@@ -43,7 +44,7 @@ def read_text(path: Path, known: Collection[str], encodings: Sequence[str]) -> p
     ):
         raise TrainingError(f"{path} is not text in {' or '.join(encodings)}; pass --encoding")
     _logger.info("%s is text in %s", path, decoded.original_encoding)
-    del content, decoded
+    del decoded
     # Files that were joined have a byte-order mark each.
     return _table(text.replace("\ufeff", ""), known, path, ",;\t|")
 
@@ -60,11 +61,9 @@ def read_workbook(path: Path, known: Collection[str]) -> pa.Table:
     if not (sheets := [sheet for sheet in sheets if sheet.height]):
         raise TrainingError(f"{path} is empty")
 
-    def written(cell: object) -> str:
-        return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-
     def rows(sheet: Any) -> Iterable[list[str]]:
-        return (list(map(written, row)) for row in sheet.iter_rows())
+        for row in sheet.iter_rows():
+            yield [str(c).removesuffix(".0") if isinstance(c, float) else str(c) for c in row]
 
     best = max(sheets, key=lambda sheet: _header(rows(sheet), known)[0][:2])
     if unused := [sheet.name for sheet in sheets if sheet is not best]:

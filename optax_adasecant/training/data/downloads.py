@@ -19,23 +19,16 @@ def download(name: str, root: Path) -> list[Path]:
     """
     import pooch
 
-    folder = root / "downloads" / name
-    files = _published_files(name)
-    urls = {url.rpartition("/")[2].removesuffix(".gz"): url for url in files}
+    folder, published = root / "downloads" / name, _published_files(name)
+    downloader: Any = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
 
     def fetch(file: str) -> Path:
-        published = files[urls[file]]
+        url, info = next(item for item in published.items() if item[0].endswith(f"/{file}.gz"))
         # TFDS, and release 0.1.0 through it, saved these files here under other names.
-        for path in folder.glob("*"):
-            is_as_long = path.is_file() and path.stat().st_size == published.size
-            if is_as_long and pooch.file_hash(str(path)) == published.checksum:
-                return path
-        downloader: Any = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
-        return Path(
-            pooch.retrieve(
-                urls[file], published.checksum, f"{file}.gz", folder, downloader=downloader
-            )
-        )
+        as_long = (p for p in folder.glob("*") if p.is_file() and p.stat().st_size == info.size)
+        saved = next((p.name for p in as_long if pooch.file_hash(str(p)) == info.checksum), None)
+        local = saved or f"{file}.gz"
+        return Path(pooch.retrieve(url, info.checksum, local, folder, downloader=downloader))
 
     pooch.get_logger().setLevel("WARNING")
     with (

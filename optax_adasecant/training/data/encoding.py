@@ -11,9 +11,10 @@ import numpy as np
 
 from optax_adasecant.training.choices import ScalingRule
 from optax_adasecant.training.data import columns
+from optax_adasecant.training.data.cells import Format
 from optax_adasecant.training.data.columns import Column
 from optax_adasecant.training.data.extent import Extent
-from optax_adasecant.training.data.scaling import Scaling, fit_scaling
+from optax_adasecant.training.data.scaling import Scaling, are_pixels, fit_scaling
 from optax_adasecant.training.errors import TrainingError
 
 
@@ -64,24 +65,17 @@ class Encoding(NamedTuple):
 
     @classmethod
     def fit(
-        cls,
-        rows: np.ndarray,
-        shape: list[int],
-        table: list[Column] | None,
-        rule: ScalingRule,
+        cls, rows: np.ndarray, shape: list[int], table: list[Column] | None, rule: ScalingRule
     ) -> "Encoding":
         """Fits the scaling and the extent to training rows, as `numbers` returns them."""
-        source, category = layout(table, math.prod(shape))
-        numbers = rows[:, : np.count_nonzero(category < 0)]
-        if (category < 0).all():
-            scaling = fit_scaling(rows.reshape(len(rows), *shape), rule)
-        else:
-            # One 0/1 column stands in for all, whose moments follow from their counts.
-            probe = np.column_stack([numbers, np.arange(len(rows)) % 2])
-            scaling = fit_scaling(probe, "robust" if rule == "auto" else rule)
-            if scaling.rule in ("robust", "standard"):
-                scaling = _with_categories(scaling, rows, source, category)
-        return cls(shape, table, scaling, Extent.of(numbers, shared=scaling.rule == "range"))
+        places, category = layout(table, math.prod(shape))
+        if rule == "auto":
+            is_picture = (category < 0).all() and are_pixels(rows.reshape(len(rows), *shape))
+            rule = "range" if is_picture else "robust"
+        pairs = zip(places, category, strict=True)
+        features = (rows[:, at] if index < 0 else rows[:, at] == index for at, index in pairs)
+        extent = Extent.of(rows[:, : np.count_nonzero(category < 0)], shared=rule == "range")
+        return cls(shape, table, fit_scaling(features, rule), extent)
 
     @property
     def features(self) -> int:
@@ -92,7 +86,9 @@ class Encoding(NamedTuple):
         if self.columns is not None:
             return columns.encode(inputs, self.columns, source)
         if not isinstance(inputs, np.ndarray):
-            inputs = columns.encode_by_position(inputs, source)
+            # The network was trained on columns with no names, and has no filler for a gap.
+            plain = [Column(name, Format(unit=""), filler=math.nan) for name in inputs.column_names]
+            inputs = columns.encode(inputs, plain, source)
         return flattened(inputs, self.shape, source)
 
     def far_rows(self, rows: np.ndarray) -> np.ndarray:
@@ -123,18 +119,6 @@ def layout(table: list[Column] | None, features: int) -> tuple[np.ndarray, np.nd
     is_number = category < 0
     places = np.where(is_number, is_number.cumsum(), is_number.sum() + (category == 0).cumsum())
     return places.astype(np.int32) - 1, category
-
-
-def _with_categories(
-    scaling: Scaling, rows: np.ndarray, source: np.ndarray, category: np.ndarray
-) -> Scaling:
-    offset, spread = np.zeros((2, len(source)))
-    offset[category < 0], spread[category < 0] = scaling.offset[:-1], scaling.spread[:-1]
-    for place in np.unique(source[category >= 0]):
-        own = source == place
-        share = np.bincount(rows[:, place].astype(int) + 1, minlength=own.sum() + 1)[1:] / len(rows)
-        offset[own], spread[own] = share, np.sqrt(share * (1 - share))
-    return scaling._replace(offset=offset.tolist(), spread=np.where(spread, spread, 1).tolist())
 
 
 def flattened(inputs: np.ndarray, shape: Sequence[int], source: str) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from optax_adasecant.training.data.raw import chunks, sample
+from optax_adasecant.training.data.scaling import sample
 
 # A value is far when it lies beyond a feature's range by this many times the range's width.
 _WIDTHS = 3
@@ -27,7 +27,7 @@ class Extent(NamedTuple):
         """Measures `[rows, features]`; with `shared`, all features together."""
         axis = None if shared and rows.size else 0
         low, high = (np.ravel(v).astype(float).tolist() for v in (rows.min(axis), rows.max(axis)))
-        sizes = peaks(rows[sample(len(rows))])
+        sizes = peaks(sample(rows))
         has_peak = rows.shape[1] >= _MIN_FEATURES and sizes.any()
         return cls(low, high, float(np.quantile(sizes[sizes > 0], 0.01)) if has_peak else 0.0)
 
@@ -35,12 +35,9 @@ class Extent(NamedTuple):
         """Marks rows with a value far out of range, and those that are faint throughout."""
         low, high = np.asarray(self.low), np.asarray(self.high)
         margin = np.where(high > low, _WIDTHS * (high - low), np.inf)
-        far = np.zeros(len(rows), bool)
-        for chunk in chunks(rows):
-            values, sizes = rows[chunk], peaks(rows[chunk])
-            far[chunk] = ((values < low - margin) | (values > high + margin)).any(axis=1)
-            far[chunk] |= (sizes > 0) & (sizes * _FAINTER < self.least_peak)
-        return far
+        sizes = peaks(rows)
+        is_faint = (sizes > 0) & (sizes * _FAINTER < self.least_peak)
+        return is_faint | (rows < low - margin).any(axis=1) | (rows > high + margin).any(axis=1)
 
 
 def peaks(rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Reads a folder of pictures, with a subfolder for each class if they have labels."""
 
 import contextlib
-import functools
 import io
 import logging
 import os
@@ -15,30 +14,17 @@ from tqdm.auto import tqdm
 
 from optax_adasecant.training.choices import SplitName
 from optax_adasecant.training.data import labels, pictures
-from optax_adasecant.training.data.raw import (
-    SPLIT_SPELLINGS,
-    RawData,
-    RawSplit,
-    Reading,
-    check_size,
-    find_splits,
-)
+from optax_adasecant.training.data.raw import RawData, RawSplit, Reading, check_size, find_splits
 from optax_adasecant.training.errors import TrainingError, explained, listed
 
 _logger = logging.getLogger(__name__)
 
 # Pillow knows more, but takes `.h5` and `.eps` for pictures too, and would run Ghostscript.
-_FORMATS = {
-    "AVIF": (".avif",),
-    "BMP": (".bmp",),
-    "GIF": (".gif",),
-    "JPEG": (".jpg", ".jpeg", ".jfif"),
-    "PNG": (".png",),
-    "PPM": (".pbm", ".pgm", ".ppm", ".pnm"),
-    "TIFF": (".tif", ".tiff"),
-    "WEBP": (".webp",),
-}
-_SUFFIXES = tuple(suffix for suffixes in _FORMATS.values() for suffix in suffixes)
+_SUFFIXES = (
+    *(".avif", ".bmp", ".gif", ".jpg", ".jpeg", ".jfif", ".png", ".pbm", ".pgm", ".ppm", ".pnm"),
+    *(".tif", ".tiff", ".webp"),
+)
+_FORMATS = sorted({name for end, name in Image.registered_extensions().items() if end in _SUFFIXES})
 _UNREADABLE = (".heic", ".heif", ".hif", ".jxl", ".jp2", ".psd", ".svg", ".tga", ".dcm")
 _CAMERA_RAW = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2")
 _HELD_OUT = ("holdout", "heldout", "eval", "evaluation")
@@ -77,15 +63,11 @@ def read_pictures(path: Path, reading: Reading = Reading()) -> RawData:  # noqa:
         shown = tqdm(names, "Reading", unit="picture", delay=3, leave=False, disable=None)
         for row, name in enumerate(shown):
             inputs[row] = _pixels(root / name, row_shape)
-        has_labels = not np.ma.getmaskarray(found[rows]).all()
-        return RawSplit(
-            inputs, found[rows] if has_labels else None, str(path / (folder or "")), names
-        )
+        classes = found[rows] if np.ma.count(found[rows]) else None
+        return RawSplit(inputs, classes, str(path / (folder or "")), names)
 
-    if not named:
-        return RawData(read_split(None), labels_are_classes=True)
-    train, valid, test = (read_split(named[s]) if s in named else None for s in SPLIT_SPELLINGS)
-    return RawData(train, valid, test, labels_are_classes=True)
+    splits = {split: read_split(folder) for split, folder in (named or {"train": None}).items()}
+    return RawData(**splits, labels_are_classes=True)
 
 
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
@@ -103,20 +85,20 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
 
 def _picture_names(root: Path, files: list[Path], resuming: bool) -> list[tuple[str, ...]]:
     """Refuses pictures that would be left out, and reports the other files."""
-    others = [file for file in files if not file.name.lower().endswith(_SUFFIXES)]
-    if not resuming and (lost := [file for file in others if _looks_like_picture(file)]):
+    names = [file.relative_to(root) for file in files]
+    others = [str(name) for name in names if not name.name.lower().endswith(_SUFFIXES)]
+    if not resuming and (lost := [name for name in others if _looks_like_picture(root / name)]):
         raise TrainingError(
-            f"{root}: cannot read {listed((str(f.relative_to(root)) for f in lost), 3)}; "
+            f"{root}: cannot read {listed(lost, 3)}; "
             "save such pictures as .png or .jpg files, or move them away"
         )
     if others:
-        names = listed((str(file.relative_to(root)) for file in others), 3)
-        _logger.warning("%s: not pictures, so not used: %s", root, names)
-    return [f.relative_to(root).parts for f in files if f.name.lower().endswith(_SUFFIXES)]
+        _logger.warning("%s: not pictures, so not used: %s", root, listed(others, 3))
+    return [name.parts for name in names if name.name.lower().endswith(_SUFFIXES)]
 
 
 def _looks_like_picture(file: Path) -> bool:
-    with contextlib.suppress(Exception), Image.open(file, formats=_readable_formats()):
+    with contextlib.suppress(Exception), Image.open(file, formats=_FORMATS):
         return True
     return is_picture(file.name)
 
@@ -155,25 +137,23 @@ def _row_shape(trained: Sequence[int] | None, files: list[Path]) -> tuple[int, .
     if len(lengths) == 3 and lengths[2] <= 4:
         return tuple(lengths)
     sides, colours = zip(*map(_sides_and_colours, files), strict=True)
-    is_ragged = len(set(sides)) > 1
-    resize = is_ragged or pictures.must_resize(sides[0])
+    resize = len(set(sides)) > 1 or pictures.must_resize(sides[0])
     return (*(pictures.RESIZED if resize else sides[0]), max(colours))
 
 
 def _sides_and_colours(file: Path) -> tuple[tuple[int, int], int]:
-    with explained(f"cannot read the picture {file}", Exception), _open(file) as image:
+    with _opened(file) as image:
         # Asking a PNG for its EXIF would decode it, unless the block came before the pixels.
         turn = image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info else 1
         width, height = image.size
         sides = (width, height) if turn >= _FIRST_SIDEWAYS_ORIENTATION else (height, width)
-        return sides, 1 if pictures.is_grey(image) else 3
+        return sides, 1 if image.mode != "P" and Image.getmodebase(image.mode) == "L" else 3
 
 
 def _pixels(file: Path, shape: tuple[int, ...]) -> np.ndarray:
     """The picture as a viewer shows it, upright and on white, from 0 to 255."""
     height, width, channels = shape
-    # Pillow raises many kinds of exception for a damaged file.
-    with explained(f"cannot read the picture {file}", Exception), _open(file) as image:
+    with _opened(file) as image:
         image.draft(None, (4 * width, 4 * height))  # A large JPEG decodes faster in part.
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode == "F":
@@ -186,11 +166,9 @@ def _pixels(file: Path, shape: tuple[int, ...]) -> np.ndarray:
     return pictures.resized(pixels, (height, width)) / (257 if pixels.dtype == np.uint16 else 1)
 
 
-def _open(file: Path) -> Image.Image:
-    # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a turned one.
-    return Image.open(io.BytesIO(file.read_bytes()), formats=_readable_formats())
-
-
-@functools.cache
-def _readable_formats() -> list[str]:
-    return [name for name in _FORMATS if name in Image.registered_extensions().values()]
+@contextlib.contextmanager
+def _opened(file: Path) -> Iterator[Image.Image]:
+    # Pillow raises many kinds of exception for a damaged file.
+    with explained(f"cannot read the picture {file}", Exception):
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles a turned one.
+        yield Image.open(io.BytesIO(file.read_bytes()), formats=_FORMATS)

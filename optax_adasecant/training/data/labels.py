@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from optax_adasecant.training.choices import Task
 from optax_adasecant.training.data import cells, columns
-from optax_adasecant.training.data.cells import MISSING, Format, pc
+from optax_adasecant.training.data.cells import MISSING, Format
 from optax_adasecant.training.data.raw import RawSplit
 from optax_adasecant.training.data.spelling import folded, repaired
 from optax_adasecant.training.errors import TrainingError
 
 _WHOLE = re.compile(r"(0|-?[1-9]\d{0,17})([.,]0*)?")
+_PADDED = re.compile(r"0\d+")
 _GAPS = {*MISSING, "?", "Null", "N/a", "\\N"}
 # Up to this many distinct whole numbers pass for classes, whatever they look like.
 _FEW_CLASSES = 20
@@ -39,12 +40,9 @@ def as_classes(split: RawSplit, *, literal: bool) -> np.ndarray:
     """One integer or string a row, masked where there is none."""
     if isinstance(split.labels, pa.Table):
         (column,) = split.labels.columns
-        text = cells.tidy(column, ("", "nan", "NaN")).fill_null("")
-        text = pc.utf8_capitalize(text) if pa.types.is_boolean(column.type) else text
-        encoded = text.combine_chunks().dictionary_encode()
-        return from_text(encoded.dictionary.to_pylist(), literal=literal)[
-            encoded.indices.to_numpy()
-        ]
+        texts, rows = cells.distinct(column, ("nan", "NaN"))
+        texts = [text.capitalize() for text in texts] if column.type == "bool" else texts
+        return from_text(texts, literal=literal)[rows]
     labels = _vector(split)
     if labels.dtype.kind == "U":
         return labels if literal else np.ma.array(labels, mask=_are_gaps(labels))
@@ -70,10 +68,10 @@ def as_numbers(split: RawSplit, *, words_are_gaps: bool = False) -> np.ndarray:
     return np.ma.masked_invalid(columns.checked(parsed, name, split.source, other_way))
 
 
-def one_hot_width(split: RawSplit) -> int | None:
-    """The number of columns, if the labels have several."""
+def one_hot_width(split: RawSplit) -> int:
+    """The number of columns if the labels have several, and otherwise 0."""
     size, rows = np.prod(split.labels.shape), len(split.inputs)
-    return int(size // rows) if size > rows else None
+    return int(size // rows) if size > rows else 0
 
 
 def infer_task(split: RawSplit) -> Task:
@@ -81,12 +79,12 @@ def infer_task(split: RawSplit) -> Task:
     table = _as_table(split)
     parsed = cells.parse(table, table.column_names[0], Format("number"))
     distinct, counts = np.unique(parsed.values[~np.isnan(parsed.values)], return_counts=True)
-    text = cells.tidy(table.column(0)).drop_null()
-    has_words = len(parsed.strays) and not parsed.is_mostly_read
-    if has_words or pc.any(pc.match_substring_regex(text, r"^0\d+$")).as_py():
-        if (kinds := len(pc.unique(text))) > max(_FEW_CLASSES, len(text) / 2):
+    texts, rows = cells.distinct(table.column(0))
+    if parsed.is_text or any(map(_PADDED.fullmatch, texts)):
+        kinds, filled = sum(map(bool, texts)), np.array([*map(bool, texts)])[rows].sum()
+        if kinds > max(_FEW_CLASSES, filled / 2):
             raise TrainingError(
-                f"{split.source}: the labels look like identifiers: {len(text):,} rows have "
+                f"{split.source}: the labels look like identifiers: {filled:,} rows have "
                 f"{kinds:,} different ones; if each is a class, pass --task classification"
             )
         return "classification"

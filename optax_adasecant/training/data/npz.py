@@ -3,9 +3,7 @@
 import logging
 import math
 import re
-import tokenize
 import zipfile
-import zlib
 from pathlib import Path
 from typing import IO
 
@@ -25,55 +23,23 @@ _logger = logging.getLogger(__name__)
 
 _INPUTS = ("x", "inputs", "images", "features", "data")
 _LABELS = ("y", "labels", "label", "targets", "target")
-_READ_ERRORS = (
-    OSError,
-    EOFError,
-    ValueError,
-    RuntimeError,  # An encrypted archive, or an unknown compression method.
-    tokenize.TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def read_arrays(path: Path) -> RawData:
     """Reads `x_train` and `y_train` and their like, however spelt, and reports other arrays."""
-    with explained(f"cannot read {path} as an {path.suffix} file", *_READ_ERRORS):
+    # NumPy and zipfile raise many kinds of exception for a damaged file.
+    with explained(f"cannot read {path} as an {path.suffix} file", Exception):
         if path.suffix.lower() == ".npy":
             with path.open("rb") as file:
                 _check_header(file, path.stat().st_size, str(path), 0)
             return RawData(RawSplit(np.load(path), None, str(path)))
-        with zipfile.ZipFile(path) as archive:
-            return _read_archive(archive, path)
-
-
-def _read_archive(archive: zipfile.ZipFile, path: Path) -> RawData:
-    members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-    # NumPy writes no comments, and one with a damaged length swallows the arrays after it.
-    if any(b"PK\1\2" in member.comment for member in members.values()):
-        raise zipfile.BadZipFile("its list of arrays is damaged")
-    pairs = _pairs(list(members), path)
-    used = [name for pair in pairs.values() for name in pair if name is not None]
-    held = 0
-    # Opening a member also checks its name, a damaged one of which would hide a split.
-    for name, member in members.items():
-        with archive.open(member) as file:
-            if name in used:
-                held = _check_header(file, member.file_size, f"{name} in {path}", held)
-
-    def read(name: str) -> np.ndarray:
-        with archive.open(members[name]) as file:
-            return npy.read_array(file, allow_pickle=False)
-
-    def read_split(inputs: str, labels: str | None) -> RawSplit:
-        if labels is None:
-            return RawSplit(read(inputs), None, f"{inputs} in {path}")
-        return RawSplit(read(inputs), read(labels), f"{inputs} and {labels} in {path}")
-
-    train, valid, test = (read_split(*pairs[s]) if s in pairs else None for s in SPLIT_SPELLINGS)
-    if unused := [name for name in members if name not in used]:
-        _logger.warning("%s: arrays that are not used: %s", path, listed(unused))
-    return RawData(train, valid, test)
+        with zipfile.ZipFile(path) as archive, np.load(path) as arrays:
+            pairs, splits = _pairs(arrays.files, path), {}
+            _check_archive(archive, {name for pair in pairs.values() for name in pair}, path)
+            for split, (x, y) in pairs.items():
+                source = f"{x} and {y} in {path}" if y else f"{x} in {path}"
+                splits[split] = RawSplit(arrays[x], y and arrays[y], source)
+    return RawData(**splits)
 
 
 def _pairs(names: list[str], path: Path) -> dict[str, tuple[str, str | None]]:
@@ -89,15 +55,31 @@ def _pairs(names: list[str], path: Path) -> dict[str, tuple[str, str | None]]:
         inputs, labels = find(_INPUTS, spellings), find(_LABELS, spellings)
         if split == "train" and not (inputs or labels):
             inputs, labels = find(_INPUTS, ("",)), find(_LABELS, ("",))
-        if labels and not inputs:
-            raise TrainingError(f"{path} has {labels} but no inputs for it, such as x_{split}")
         if inputs:
             pairs[split] = inputs, labels
+        elif labels:
+            raise TrainingError(f"{path} has {labels} but no inputs for it, such as x_{split}")
     if not pairs and len(names) != 1:
         raise TrainingError(
             f"{path} lacks x and y, or x_train and y_train; it holds {listed(names) or 'nothing'}"
         )
     return pairs or {"train": (names[0], None)}
+
+
+def _check_archive(archive: zipfile.ZipFile, used: set[str | None], path: Path) -> None:
+    held, unused = 0, []
+    for member in archive.infolist():
+        # NumPy writes no comments, and one with a damaged length swallows the arrays after it.
+        if b"PK\1\2" in member.comment:
+            raise zipfile.BadZipFile("its list of arrays is damaged")
+        # Opening a member also checks its name, a damaged one of which would hide a split.
+        with archive.open(member) as file:
+            if (name := member.filename.removesuffix(".npy")) in used:
+                held = _check_header(file, member.file_size, f"{name} in {path}", held)
+            else:
+                unused.append(name)
+    if unused:
+        _logger.warning("%s: arrays that are not used: %s", path, listed(unused))
 
 
 def _check_header(file: IO[bytes], size: int, source: str, held: int) -> int:

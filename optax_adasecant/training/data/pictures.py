@@ -19,18 +19,20 @@ def must_resize(sides: Iterable[int | None]) -> bool:
     return any(side is None or side > _MAX_SIDE for side in sides)
 
 
-def is_grey(image: Image.Image) -> bool:
-    return image.mode != "P" and Image.getmodebase(image.mode) == "L"
-
-
-def decode(content: bytes, channels: int) -> np.ndarray:
-    """`[height, width, channels]`, in uint16 if the file has 16 bits and otherwise in uint8."""
+def decode(content: bytes, channels: int, dtype: np.dtype) -> np.ndarray:
+    """As TFDS decodes with TensorFlow. Without, it ignores palettes and the declared channels."""
     image = Image.open(io.BytesIO(content))
+    if dtype == np.float32:  # Each number's four bytes are stored as a colour.
+        return planes(image, 4).view(np.float32)
     if image.format == "PNG" and channels >= 3 and content[_PNG_BIT_DEPTH] == 16:
         # Pillow keeps only the high byte of 16-bit colours.
         width, height, rows, _ = png.Reader(bytes=content).asRGBA()
-        return np.array(list(rows), np.uint16).reshape(height, width, 4)[..., :channels]
-    return planes(image, channels)
+        pixels = np.array(list(rows), np.uint16).reshape(height, width, 4)[..., :channels]
+    else:
+        pixels = planes(image, channels)
+    if pixels.dtype == dtype:
+        return pixels
+    return (pixels >> 8).astype(dtype) if dtype == np.uint8 else pixels.astype(dtype) * 257
 
 
 def planes(image: Image.Image, channels: int) -> np.ndarray:

@@ -2,10 +2,8 @@
 
 import codecs
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from optax_adasecant.training.choices import SplitName
 from optax_adasecant.training.errors import TrainingError, explained
@@ -13,8 +11,6 @@ from optax_adasecant.training.memory import check_memory
 
 # Training holds the whole set in memory as float32, and this many values take 8 GiB.
 MAX_VALUES = 2**31
-_VALUES_AT_ONCE = 2**18
-_SAMPLE_ROWS = 4096
 
 SPLIT_SPELLINGS: dict[SplitName, tuple[str, ...]] = {
     "train": ("train", "training"),
@@ -64,8 +60,8 @@ class RawData(NamedTuple):
     labels_are_classes: bool = False
     """Whether the source says so, as it does by giving each a folder."""
 
-    def splits(self) -> dict[str, RawSplit | None]:
-        return {"train": self.train, "valid": self.valid, "test": self.test}
+    def splits(self) -> dict[str, RawSplit]:
+        return {name: getattr(self, name) for name in SPLIT_SPELLINGS if getattr(self, name)}
 
 
 def find_splits(names: Iterable[str]) -> dict[SplitName, str]:
@@ -95,24 +91,3 @@ def check_size(shape: Sequence[int], source: object, itemsize: int, held: int = 
     held += math.prod(shape) * (2 * itemsize + 8)
     check_memory(held, source, "use fewer rows")
     return held
-
-
-def read_up_to(stream: Any, size: int, source: object) -> bytearray:
-    """Reads in chunks, since one `read` would allocate whatever a false header claims."""
-    body = bytearray()
-    while chunk := stream.read(min(2**24, size - len(body))):
-        body += chunk
-        check_memory(5 * len(body), source, "use fewer rows")
-    return body
-
-
-def chunks(rows: Any) -> Iterator[slice]:
-    """Runs of rows short enough for arithmetic on them to stay in the cache."""
-    step = max(1, _VALUES_AT_ONCE // (rows.shape[1] or 1))
-    return (slice(start, start + step) for start in range(0, len(rows), step))
-
-
-def sample(rows: int) -> np.ndarray:
-    """Enough row numbers for a statistic, always the same ones, in random order."""
-    # The legacy generator's stream never changes.
-    return np.random.RandomState(0).permutation(rows)[:_SAMPLE_ROWS]

@@ -1,12 +1,14 @@
 """Brings inputs to the scale that the network's initial weights and norm cap assume."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from optax_adasecant.training.choices import ScalingRule
-from optax_adasecant.training.data.raw import chunks, sample
 
+_VALUES_AT_ONCE = 2**18
+_SAMPLE_ROWS = 4096
 # A value is wild this many median deviations from a feature's median: 6.7σ, if it is normal.
 _WILD = 10
 # `robust` is linear up to this many deviations from the mean, and logarithmic beyond.
@@ -38,18 +40,15 @@ class Scaling(NamedTuple):
         return self._replace(offset=offset[features].tolist(), spread=spread[features].tolist())
 
 
-def fit_scaling(inputs: np.ndarray, rule: ScalingRule) -> Scaling:
-    """Fits `rule` to the training inputs, `[rows, ...]`."""
-    rows = inputs.reshape(len(inputs), -1)
-    if rule == "auto":
-        rule = "range" if _are_pixels(inputs) else "robust"
+def fit_scaling(features: Iterable[np.ndarray], rule: ScalingRule) -> Scaling:
+    """Fits a rule other than `auto` to each feature's values in the training rows."""
     if rule == "none":
         offset, spread = np.zeros(1), np.ones(1)
     elif rule == "range":
-        offset = np.array([float(rows.min())])
-        spread = float(rows.max()) - offset
+        ends = np.array([(values.min(), values.max()) for values in features], float).ravel()
+        offset, spread = ends.min(keepdims=True), np.ptp(ends, keepdims=True)
     else:
-        offset, spread = _moments(rows, without_wild=rule == "robust")
+        offset, spread = np.array([_moments(values, rule) for values in features]).T
     spread = np.where(spread > 0, spread, 1.0)
     # Timestamps and the like must lose their offset before they lose precision.
     fits = (abs(offset) <= 1000 * spread) & (abs(np.log10(spread)) < 30)
@@ -62,43 +61,36 @@ def _compress_tails(values: np.ndarray) -> np.ndarray:
     return linear + np.copysign(np.log1p(np.minimum(abs(values - linear), 1e6)), values)
 
 
-def _moments(rows: np.ndarray, *, without_wild: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's mean and standard deviation."""
-    features = np.ascontiguousarray(rows[sample(len(rows))].T, np.float64)
-    centre, reach = np.array([_tame_interval(values) for values in features]).T
-    count, total, squares = np.zeros((3, rows.shape[1]))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for chunk in chunks(rows):
-            deviations = np.subtract(rows[chunk], centre, order="C")
-            counted = abs(deviations) <= (reach if without_wild else np.inf)
-            deviations *= counted
-            count += counted.sum(axis=0)
-            total += deviations.sum(axis=0)
-            squares += np.square(deviations).sum(axis=0)
-        return centre + total / count, np.sqrt((squares / count - (total / count) ** 2).clip(0))
-
-
-def _tame_interval(values: np.ndarray) -> tuple[float, float]:
-    """The centre and radius of an interval that leaves out values like -9999 for "unknown"."""
+@np.errstate(over="ignore", invalid="ignore")
+def _moments(values: np.ndarray, rule: ScalingRule) -> tuple[float, float]:
+    """The mean and deviation. `robust` leaves out values like -9999 for "unknown"."""
+    if values.dtype == bool:  # A table may have thousands of these.
+        share = np.count_nonzero(values) / len(values)
+        return share, np.sqrt(share * (1 - share))
     # Each value counts once, so it matters neither how often that one occurs nor how often 0 does.
-    distinct = np.unique(values)
+    distinct = np.unique(sample(values).astype(float))
     middle = len(distinct) // 2
     centre = distinct[middle]
-    reach = _WILD * np.partition(abs(distinct - centre), middle)[middle]
-    holds_most = 2 * np.count_nonzero(abs(values - centre) <= reach) > len(values)
-    return centre, reach if reach > 0 and holds_most else np.inf
+    reach = _WILD * np.sort(abs(distinct - centre))[middle]
+    deviations = values - centre
+    tame = deviations[abs(deviations) <= reach]
+    if rule == "robust" and reach > 0 and 2 * len(tame) > len(values):
+        deviations = tame
+    return centre + deviations.mean(), deviations.std()
 
 
-def _are_pixels(inputs: np.ndarray) -> bool:
+def are_pixels(inputs: np.ndarray) -> bool:
     """Whether the features fill one range, so that scaling them together leaves none too faint.
 
     It goes by value, not dtype, so that how the rows were saved changes nothing.
     """
     low, high = float(inputs.min()), float(inputs.max())
-    rows = inputs[sample(len(inputs))].astype(np.float64)
+    rows = sample(inputs).astype(float)
     rows = (rows.reshape(len(rows), -1) - low) / (high - low or 1.0)
-    is_flat = sum(length > 1 for length in inputs.shape[1:]) < 2
-    if is_flat and not _may_be_flat_pictures(rows):
+    # Flat pictures have many pixels, many shades and a blank background. Tables seldom have all.
+    if sum(length > 1 for length in inputs.shape[1:]) < 2 and not (
+        rows.shape[1] >= 64 and len(np.unique(rows[:100])) >= 16 and (rows == 0).mean() > 0.3
+    ):
         return False
     # A picture's border is faint too, but it is also blank in nearly every row.
     is_busy = (rows > rows.min(axis=0)).mean(axis=0) > 0.01
@@ -110,6 +102,13 @@ def _are_pixels(inputs: np.ndarray) -> bool:
     return bool(has_contrast and is_dark and not has_other_unit.any())
 
 
-def _may_be_flat_pictures(rows: np.ndarray) -> bool:
-    """Pictures have many pixels, many shades and a blank background. Tables seldom have all."""
-    return rows.shape[1] >= 64 and len(np.unique(rows[:100])) >= 16 and (rows == 0).mean() > 0.3
+def chunks(rows: Any) -> Iterator[slice]:
+    """Runs of rows short enough for arithmetic on them to stay in the cache."""
+    step = max(1, _VALUES_AT_ONCE // (rows.shape[1] or 1))
+    return (slice(start, start + step) for start in range(0, len(rows), step))
+
+
+def sample(rows: np.ndarray) -> np.ndarray:
+    """Enough rows for a statistic, always the same ones, in random order."""
+    random = np.random.default_rng(0)
+    return rows[random.choice(len(rows), min(len(rows), _SAMPLE_ROWS), replace=False)]

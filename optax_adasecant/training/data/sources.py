@@ -3,7 +3,6 @@
 import logging
 import os
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
@@ -14,33 +13,29 @@ from optax_adasecant.training.paths import local_path
 
 _logger = logging.getLogger(__name__)
 
-Kind = Literal["digits", "arrays", "table", "pictures", "named"]
+_ARRAYS = (".npz", ".npy")
 _TABLES = "a .csv, .csv.gz, .tsv, .xlsx or .parquet file"
 
 
-def kind_of(name: str | None, data_dir: str | Path | None = None) -> Kind:
-    """What `name` is. A name that TensorFlow Datasets knows comes before a folder of that name."""
+def is_table(name: str | Path | None) -> bool:
+    return str(name).lower().endswith(tables.SUFFIXES)
+
+
+def is_named(name: str | None, data_dir: str | Path | None) -> bool:
+    """Whether `name` is a set to look up in a data folder. That comes before a folder so called."""
     if name is None:
-        return "digits" if data_dir is None else "named"
-    if name == "digits":
-        return "digits"
+        return data_dir is not None
     path = local_path(name)
-    if name.lower().endswith((".npz", ".npy")):
-        return "arrays"
-    if name.lower().endswith(tables.SUFFIXES):
-        return "table"
-    if name in downloads.NAMES or tfds.is_prepared(name, _tfds_root(data_dir)):
-        return "named"
+    if name == "digits" or is_table(name) or name.lower().endswith(_ARRAYS):
+        return False
     is_there = path.is_dir() or (path.is_file() and folders.is_picture(name))
-    return "pictures" if is_there else "named"
+    return not is_there or name in downloads.NAMES or tfds.is_prepared(name, _root(data_dir))
 
 
 def absolute(name: str | None, data_dir: str | None) -> str | None:
     """Spells out a name that is a path, so that it means the same later and elsewhere."""
-    if name is None:
-        return None
-    if kind_of(name, data_dir) in ("digits", "named"):
-        if data_dir is None and Path(name).is_dir():
+    if name is None or name == "digits" or is_named(name, data_dir):
+        if name and data_dir is None and Path(name).is_dir():
             _logger.warning("%s is a data set's name; for the folder, write ./%s", name, name)
         return name
     # A link's own name says what kind of file it is, where its target's may not.
@@ -51,29 +46,26 @@ def absolute(name: str | None, data_dir: str | None) -> str | None:
 def read(name: str | Path | None, data_dir: str | Path | None, reading: Reading) -> RawData:
     """Reads any source, with or without labels."""
     name = None if name is None else os.fspath(name)
-    kind = kind_of(name, data_dir)
-    if data_dir is not None and kind != "named":
-        raise TrainingError(f"--data-dir does not apply to --dataset {name}")
-    if kind == "digits":
-        return _read_digits()
-    if kind == "named":
+    if is_named(name, data_dir):
         return _read_named(name, data_dir)
-    path = Path(name or "").expanduser()
-    if kind == "arrays":
-        return npz.read_arrays(path)
-    if kind == "table":
+    if data_dir is not None:
+        raise TrainingError(f"--data-dir does not apply to --dataset {name}")
+    if name is None or name == "digits":
+        return _read_digits()
+    path = Path(name).expanduser()
+    if is_table(name):
         return RawData(tables.read_table(path, reading))
-    if idx.is_idx_folder(path):
-        return idx.read_idx_folder(path)
-    return folders.read_pictures(path, reading)
+    if name.lower().endswith(_ARRAYS):
+        return npz.read_arrays(path)
+    is_idx = any(path.glob("train-images[-.]idx3-ubyte*"))
+    return idx.read_idx_folder(path) if is_idx else folders.read_pictures(path, reading)
 
 
 def read_labelled(
     name: str | Path | None, data_dir: str | Path | None, reading: Reading
 ) -> RawData:
     """Reads a source to train on. A held-out split with no labels counts as absent."""
-    name = None if name is None else os.fspath(name)
-    if (reading.label_column or reading.ignore_columns) and kind_of(name, data_dir) != "table":
+    if (reading.label_column or reading.ignore_columns) and not is_table(name):
         raise TrainingError(
             f"{name or 'digits'} is not {_TABLES}; "
             "--label-column and --ignore-columns are for a table"
@@ -83,14 +75,11 @@ def read_labelled(
         raise TrainingError(f"{name} has no training split")
     if raw.train.labels is None:
         raise TrainingError(_no_labels(raw.train, reading.label_column))
-
-    def if_labelled(split: RawSplit | None) -> RawSplit | None:
-        if split is not None and split.labels is None:
+    for key, split in raw.splits().items():
+        if split.labels is None:
             _logger.warning("%s: not used, for want of labels", split.source)
-            return None
-        return split
-
-    return raw._replace(valid=if_labelled(raw.valid), test=if_labelled(raw.test))
+            raw = raw._replace(**{key: None})
+    return raw
 
 
 def _no_labels(split: RawSplit, label_column: str | None) -> str:
@@ -103,7 +92,7 @@ def _no_labels(split: RawSplit, label_column: str | None) -> str:
 
 
 def _read_named(name: str | None, data_dir: str | Path | None) -> RawData:
-    root = _tfds_root(data_dir)
+    root = _root(data_dir)
     if name is not None and tfds.is_prepared(name, root):
         return tfds.read_prepared(name, root)
     if data_dir is not None:
@@ -116,7 +105,7 @@ def _read_named(name: str | None, data_dir: str | Path | None) -> RawData:
     )
 
 
-def _tfds_root(data_dir: str | Path | None) -> Path:
+def _root(data_dir: str | Path | None) -> Path:
     return local_path(data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets")
 
 

@@ -3,9 +3,11 @@
 import logging
 
 import numpy as np
+import pandas as pd
 
 from optax_adasecant.training.data.extent import peaks
-from optax_adasecant.training.data.raw import RawSplit, sample
+from optax_adasecant.training.data.raw import RawSplit
+from optax_adasecant.training.data.scaling import sample
 from optax_adasecant.training.errors import TrainingError, listed
 
 _logger = logging.getLogger(__name__)
@@ -20,8 +22,17 @@ _MAX_SIZE_RATIO = 50
 _SURELY_PRESENT = 8
 
 
-def hold_out(split: RawSplit) -> tuple[RawSplit, RawSplit]:
-    """Splits off the last sixth or, if that is unlike the rest, a sixth of each class."""
+def completed(
+    train: RawSplit, valid: RawSplit | None = None, test: RawSplit | None = None
+) -> tuple[RawSplit, RawSplit, RawSplit]:
+    """Holds out from `train` the splits that are missing."""
+    train, test = (train, test) if test else _hold_out(train)
+    train, valid = (train, valid) if valid else _hold_out(train)
+    return train, valid, test
+
+
+def _hold_out(split: RawSplit) -> list[RawSplit]:
+    """Splits off the last sixth or, if that is unlike the rest, every sixth row of each class."""
     strata, rows = split.labels, len(split.labels)
     if strata.dtype.kind == "f":  # Targets of a similar size stand in for a class.
         count = min(10, max(1, rows // (2 * _HOLD_OUT_ONE_IN)))
@@ -29,20 +40,17 @@ def hold_out(split: RawSplit) -> tuple[RawSplit, RawSplit]:
     _, labels = np.unique(strata, return_inverse=True)
     held = np.arange(rows) >= rows - max(1, rows // _HOLD_OUT_ONE_IN)
     if not _is_representative(labels, held):
-        held = _stratified_sample(labels)
+        classes = pd.Series(labels).groupby(labels)
+        is_sixth = classes.cumcount(ascending=False) % _HOLD_OUT_ONE_IN == 0
+        held = is_sixth.to_numpy() & (np.bincount(labels)[labels] > 1)
     if not held.any():
-        raise TrainingError(
-            f"{split.source}: too few rows to hold any out; no two are of one class"
-        )
-    return (
-        RawSplit(split.inputs[~held], split.labels[~held], split.source),
-        RawSplit(split.inputs[held], split.labels[held], split.source),
-    )
+        raise TrainingError(f"{split.source}: too few rows to hold any out; no two share a class")
+    return [RawSplit(split.inputs[at], split.labels[at], split.source) for at in (~held, held)]
 
 
 def check_same_scale(train: RawSplit, other: RawSplit) -> None:
     """Refuses a split that was divided by 255, for example, when the training rows were not."""
-    ours, theirs = (np.median(peaks(s.inputs[sample(len(s.inputs))])) for s in (train, other))
+    ours, theirs = (np.median(peaks(sample(s.inputs))) for s in (train, other))
     if 0 < min(ours, theirs) * _MAX_SIZE_RATIO < max(ours, theirs):
         raise TrainingError(
             f"{other.source}: rows reach about {theirs:.3g}, but training rows {ours:.3g}; "
@@ -50,27 +58,23 @@ def check_same_scale(train: RawSplit, other: RawSplit) -> None:
         )
 
 
-def check_same_labels(train: RawSplit, other: RawSplit) -> None:
+def check_same_labels(train: RawSplit, other: RawSplit, widths: tuple[int, int]) -> None:
     """Refuses a split whose labels start from 1 and not 0, or are spelt otherwise."""
+    fault = f"{train.source}, and {other.source}, encode their labels differently"
+    # One-hot columns have no names, so only their number shows that a class is missing.
+    if 0 < min(widths) < max(widths):
+        raise TrainingError(f"{fault}: {widths[0]} one-hot columns and {widths[1]}")
     if train.labels.dtype.kind != other.labels.dtype.kind:
-        raise labelled_differently(train, other, "text in one split and numbers in the other")
+        raise TrainingError(f"{fault}: text in one split and numbers in the other")
     known, counts = np.unique(train.labels, return_counts=True)
     met = np.unique(other.labels)
     if len(unseen := np.setdiff1d(met, known)):
-        absent = ~np.isin(known, met)
-        expected = counts[absent] / counts.sum() * len(other.labels)
+        expected = counts[~np.isin(known, met)] / counts.sum() * len(other.labels)
         is_shifted = known.dtype.kind == "i" and np.array_equal(met - met[0], known - known[0])
         is_mostly_new = np.isin(other.labels, unseen).mean() > 0.5
         if is_shifted or is_mostly_new or (expected >= _SURELY_PRESENT).any():
-            ours, theirs = listed(known.tolist()), listed(met.tolist())
-            raise labelled_differently(train, other, f"{ours} against {theirs}")
+            raise TrainingError(f"{fault}: {listed(known.tolist())} against {listed(met.tolist())}")
         _logger.warning("%s: no training row has label %s", other.source, unseen[:5].tolist())
-
-
-def labelled_differently(train: RawSplit, other: RawSplit, cause: str) -> TrainingError:
-    return TrainingError(
-        f"{train.source}, and {other.source}, encode their labels differently: {cause}"
-    )
 
 
 def _is_representative(labels: np.ndarray, held: np.ndarray) -> bool:
@@ -80,12 +84,3 @@ def _is_representative(labels: np.ndarray, held: np.ndarray) -> bool:
     # A rare class, all at one end of a sorted file, hardly moves the overall imbalance.
     each_class_is_split = (2 * held_counts <= counts) & ((held_counts > 0) | (counts == 1))
     return bool(imbalance <= _MAX_CLASS_IMBALANCE and each_class_is_split.all())
-
-
-def _stratified_sample(labels: np.ndarray) -> np.ndarray:
-    """Marks evenly spaced rows of each class, but never a class's only row."""
-    held = np.zeros(len(labels), bool)
-    for rows in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]):
-        if len(rows) > 1:
-            held[rows[::-_HOLD_OUT_ONE_IN]] = True
-    return held

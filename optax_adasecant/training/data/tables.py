@@ -2,7 +2,7 @@
 
 import collections
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from optax_adasecant.training.data import delimited
-from optax_adasecant.training.data.cells import TOTALS, pc, tidy, with_decimal_mark
+from optax_adasecant.training.data.cells import TOTALS, are_in, pc, with_decimal_mark
 from optax_adasecant.training.data.raw import RawSplit, Reading, check_size
-from optax_adasecant.training.data.spelling import folded, respelt
+from optax_adasecant.training.data.spelling import respelt
 from optax_adasecant.training.errors import TrainingError, explained, listed
 from optax_adasecant.training.memory import check_memory
 
@@ -41,12 +41,10 @@ def read_table(path: Path, reading: Reading) -> RawSplit:
                 f"{path} has no column {listed(absent)} to ignore; "
                 f"it has {listed(table.column_names)}"
             )
-        if table.num_rows == 0:
-            raise TrainingError(f"{path} has no rows")
         labels = None
         if label is not None and label in table.column_names:
             column = table[label]
-            if not reading.literal and (notes := _headers_and_totals(whole, label)).any():
+            if not reading.literal and (notes := _headers_and_totals(whole, column)).any():
                 _logger.warning("%s: repeated headers and totals, not data: %d", path, notes.sum())
                 column = pc.if_else(notes, None, column)
             labels = pa.table({label: column}, metadata=table.schema.metadata)
@@ -86,29 +84,15 @@ def _tidied(table: pa.Table, known: Collection[str], source: str) -> pa.Table:
     return with_decimal_mark(renamed.replace_schema_metadata(table.schema.metadata))
 
 
-def _headers_and_totals(table: pa.Table, label: str) -> np.ndarray:
+def _headers_and_totals(table: pa.Table, labels: Any) -> np.ndarray:
     """Marks the rows that repeat the header, or sum up the rows above them."""
-    texts = [
-        (name, column)
-        for name, column in zip(table.column_names, table.columns, strict=True)
-        if column.type in ("string", "large_string")
-    ]
-
-    def are_in(column: Any, words: Sequence[str]) -> np.ndarray:
-        cells = pc.utf8_lower(tidy(column, ()).fill_null(""))
-        return pc.is_in(cells, pa.array(words, cells.type)).to_numpy()
-
-    headers, blanks = np.full((2, table.num_rows), len(texts) == table.num_columns)
-    for name, column in texts:
-        for marks, word in ((headers, name.lower()), (blanks, "")):
-            rows = np.flatnonzero(marks)
-            marks[rows] = are_in(column.take(rows), [word])
-    # The last row of each part of the file, but for empty ones.
-    filled = np.flatnonzero(~blanks)
-    closing = filled[np.append(headers[filled][1:], True)[: len(filled)]]
-    notes = headers.copy()
-    for name, column in texts:
-        rows = np.arange(table.num_rows) if folded(name) == folded(label) else closing
+    notes = np.ones(table.num_rows, bool)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        notes[notes] = are_in(column.filter(notes), [name.lower()])
+    # The last row with a label in each part of the file.
+    filled = np.flatnonzero(~are_in(labels, [""]))
+    closing = filled[np.append(notes[filled], True)[1:]]
+    for column, rows in [(labels, filled), *((column, closing) for column in table.columns)]:
         totals = rows[are_in(column.take(rows), TOTALS)]
         # More often than once in each part, it is a word like any other.
         if len(totals) and are_in(column, TOTALS).sum() <= len(closing):

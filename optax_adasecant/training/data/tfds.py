@@ -12,13 +12,7 @@ from typing import Any
 import numpy as np
 
 from optax_adasecant.training.data import pictures
-from optax_adasecant.training.data.raw import (
-    SPLIT_SPELLINGS,
-    RawData,
-    RawSplit,
-    check_size,
-    find_splits,
-)
+from optax_adasecant.training.data.raw import RawData, RawSplit, check_size, find_splits
 from optax_adasecant.training.errors import TrainingError, explained, listed
 
 _logger = logging.getLogger(__name__)
@@ -48,59 +42,38 @@ def read_prepared(name: str, root: Path) -> RawData:
             raise TrainingError(f"{name} has no split called train, only {listed(present)}")
         if unused := [split for split in present if split not in named.values()]:
             _logger.warning("%s: splits that are not used: %s", name, listed(unused))
-        train, valid, test = (
-            _read_split(builder, named[split]) if split in named else None
-            for split in SPLIT_SPELLINGS
-        )
-    return RawData(train, valid, test, labels_are_classes=True)
+        splits = {split: _read_split(builder, stored) for split, stored in named.items()}
+    return RawData(**splits, labels_are_classes=True)
 
 
 def _read_split(builder: Any, split: str) -> RawSplit:
     """Decodes a whole split. Labels that are withheld are stored as -1."""
-    image_key, label_key = _supervised_keys(builder.info)
+    from tensorflow_datasets.core.features import ClassLabel, Image
+
+    image_key, label_key = map(str, (builder.info.supervised_keys or ("image", "label"))[:2])
+    features = dict(builder.info.features.items())
+    for key, kind in {image_key: Image, label_key: ClassLabel}.items():
+        if not isinstance(features.get(key), kind):
+            raise TrainingError(
+                f"{builder.name} is not an image-classification set: {key} is no {kind.__name__}"
+            )
     source = f"the images and labels in the {split} split of {builder.name}"
-    rows = builder.info.splits[split].num_examples
-    feature = builder.info.features[image_key]
-    *sides, channels = feature.shape
+    rows, stored = builder.info.splits[split].num_examples, np.dtype(features[image_key].np_dtype)
+    *sides, channels = features[image_key].shape
     resize, channels = pictures.must_resize(sides), channels or 3
-    dtype = np.dtype(np.float32 if resize else feature.np_dtype)
+    dtype = np.dtype(np.float32) if resize else stored
     shape = (rows, *(pictures.RESIZED if resize else sides), channels)
     check_size(shape, source, dtype.itemsize)
 
     images, labels = np.empty(shape, dtype), []
     for row, example in enumerate(_examples(builder, split, image_key)):
-        image = _decoded(example[image_key], channels, np.dtype(feature.np_dtype))
+        image = pictures.decode(example[image_key], channels, stored)
         images[row] = pictures.resized(image) if resize else image
         labels.append(example[label_key])
     if len(labels) != rows:
         raise TrainingError(f"{source} are cut off: {len(labels)} rows of {rows}")
     is_withheld = all(label == -1 for label in labels)
     return RawSplit(images, None if is_withheld else np.asarray(labels), source)
-
-
-def _decoded(content: bytes, channels: int, dtype: np.dtype) -> np.ndarray:
-    """As TFDS decodes with TensorFlow. Without, it ignores palettes and the declared channels."""
-    if dtype == np.float32:  # Each number's four bytes are stored as a colour.
-        return pictures.decode(content, 4).view(np.float32)
-    image = pictures.decode(content, channels)
-    if image.dtype == dtype:
-        return image
-    return (image >> 8).astype(dtype) if dtype == np.uint8 else image.astype(dtype) * 257
-
-
-def _supervised_keys(info: Any) -> tuple[str, str]:
-    from tensorflow_datasets import features
-
-    keys = info.supervised_keys or ("image", "label")
-    kinds = (features.Image, features.ClassLabel)
-    for key, kind in zip(keys[:2], kinds, strict=True):
-        if not (
-            isinstance(key, str) and key in info.features and isinstance(info.features[key], kind)
-        ):
-            raise TrainingError(
-                f"{info.name} is not an image-classification set: {key} is no {kind.__name__}"
-            )
-    return keys[:2]
 
 
 def _examples(builder: Any, split: str, image_key: str) -> Iterable[dict[str, Any]]:
@@ -124,8 +97,7 @@ def _tfrecords(path: Path) -> Iterator[bytes]:
     with explained(damaged, RuntimeError, MemoryError, OverflowError), path.open("rb") as file:
         for record in map(bytes, tfrecord_iterator(os.fspath(path))):
             # That reader passes over the checksum, which is all that guards a label.
-            if not file.read(len(record) + _FRAME_BYTES).endswith(
-                TFRecordWriter.masked_crc(record)
-            ):
+            framed = file.read(len(record) + _FRAME_BYTES)
+            if not framed.endswith(TFRecordWriter.masked_crc(record)):
                 raise TrainingError(damaged)
             yield record
