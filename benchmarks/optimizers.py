@@ -19,7 +19,7 @@ GUARD = 1e-8
 
 
 class Plan(NamedTuple):
-    """What an optimizer may be told of a run. Ours read only the weight decay.
+    """What an optimizer may be told of a run. Most of ours read only the weight decay.
 
     The published rule and the baselines of its paper have no weight decay.
     """
@@ -35,14 +35,24 @@ def warm_up_and_decay(steps: int, peak: Any) -> optax.Schedule:
     return lambda count: peak * jnp.minimum((count + 1) / rise, (steps - count) / (steps - rise))
 
 
+def layer_axes(path: Any) -> int:
+    """1 for an array that stacks layers along its first axis. A model keeps those under `stack`."""
+    return int("stack" in jax.tree_util.keystr(path))
+
+
+def stacked_axes(params: Any) -> Any:
+    return jax.tree.map_with_path(lambda path, _: 0 if layer_axes(path) else None, params)
+
+
 def matrices(params: Any) -> Any:
-    return jax.tree.map(lambda x: x.ndim >= 2, params)
+    return jax.tree.map_with_path(lambda path, x: x.ndim - layer_axes(path) >= 2, params)
 
 
 def input_axes(path: Any, x: Array) -> int:
     """How many leading axes of a kernel are its inputs. Attention's map to heads × features."""
     name = jax.tree_util.keystr(path)
-    return 1 if any(word in name for word in ("query", "key", "'value'")) else x.ndim - 1
+    heads = any(word in name for word in ("query", "key", "'value'"))
+    return 1 if heads else x.ndim - layer_axes(path) - 1
 
 
 def hidden_matrices(params: Any) -> Any:
@@ -50,9 +60,9 @@ def hidden_matrices(params: Any) -> Any:
 
     def axes(path: Any, x: Array) -> contrib.MuonDimensionNumbers | None:
         name = jax.tree_util.keystr(path)
-        if x.ndim < 2 or any(word in name for word in ("embed", "head", "output")):
+        every, split = tuple(range(layer_axes(path), x.ndim)), input_axes(path, x)
+        if len(every) < 2 or any(word in name for word in ("embed", "head", "output")):
             return None
-        every, split = tuple(range(x.ndim)), input_axes(path, x)
         return contrib.MuonDimensionNumbers(every[:split], every[split:])
 
     return jax.tree.map_with_path(axes, params)
@@ -102,7 +112,7 @@ def muon(plan: Plan) -> optax.GradientTransformation:
 def soap(plan: Plan) -> optax.GradientTransformation:
     return optax.chain(
         # At these sizes NAdamW's decays beat the paper's 0.95 and 0.95.
-        scale_by_soap(input_axes, b1=0.9, b2=0.99),
+        scale_by_soap(input_axes, layer_axes, b1=0.9, b2=0.99),
         optax.add_decayed_weights(plan.weight_decay, matrices),
         optax.scale_by_learning_rate(warm_up_and_decay(plan.steps, plan.rate)),
     )
@@ -140,16 +150,22 @@ def last_iterate(state: Any, params: Any) -> Any:
     return params
 
 
-def matrix(plan: Plan) -> optax.GradientTransformation:
-    return optax_adasecant.matrix_adasecant(
-        weight_decay=plan.weight_decay or None, weight_decay_mask=matrices
-    )
+def _described(plan: Plan) -> dict[str, Any]:
+    """What ours are told of a workload."""
+    decay = plan.weight_decay or None
+    return {"weight_decay": decay, "weight_decay_mask": matrices, "stacked_axes": stacked_axes}
+
+
+def matrix(plan: Plan, **options: Any) -> optax.GradientTransformation:
+    return optax_adasecant.matrix_adasecant(**_described(plan), **options)
+
+
+def matrix_with_budget(plan: Plan, **options: Any) -> optax.GradientTransformation:
+    return matrix(plan, total_steps=plan.steps, **options)
 
 
 def block(plan: Plan, **options: Any) -> optax.GradientTransformation:
-    return optax_adasecant.block_adasecant(
-        weight_decay=plan.weight_decay or None, weight_decay_mask=matrices, **options
-    )
+    return optax_adasecant.block_adasecant(**_described(plan), **options)
 
 
 def secant_adam(plan: Plan) -> optax.GradientTransformation:
@@ -174,6 +190,7 @@ class Optimizer(NamedTuple):
 
 OPTIMIZERS = {
     "matrix": Optimizer("matrix_adasecant", matrix),
+    "matrix_budget": Optimizer("matrix_adasecant, total_steps", matrix_with_budget),
     "block": Optimizer("block_adasecant", block),
     "block_orthogonal": Optimizer(
         "block_adasecant, orthogonalised", functools.partial(block, orthogonalize=True)

@@ -35,7 +35,6 @@ SWITCHES = {
     "The pull": Switch(rule, "PULL", 0),
     "Lengthening momentum": Switch(elementwise, "LAST_WEIGHT", elementwise.FIRST_WEIGHT),
     "Caution": Switch(matrix, "CAUTION", 0),
-    "The clip on W": Switch(matrix, "LONGEST_ELEMENT", 1e6),
 }
 
 

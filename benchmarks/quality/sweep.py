@@ -34,6 +34,7 @@ class Method(NamedTuple):
 
 METHODS = {
     "matrix": Method("matrix"),
+    "matrix_budget": Method("matrix_budget"),
     "block": Method("block"),
     "nadamw": Method("nadamw"),
     "muon": Method("muon"),

@@ -67,7 +67,7 @@ class Trainer:
         self._graph = nnx.graphdef(task.model(nnx.Rngs(0)))
         self._train, self._scored = jax.device_put((task.train, task.held_out or task.train))
         self._start = jax.jit(lambda params, rate: self._optimizer(rate).init(params))
-        self._advance = jax.jit(self._steps, donate_argnums=0)
+        self._advance: Any = jax.jit(self._steps, donate_argnums=0)
         self._score = jax.jit(self._loss)
 
     def __call__(self, rate: float, seed: int) -> list[float]:
@@ -75,10 +75,22 @@ class Trainer:
         return [self.score(weights) for weights in self.checkpoints(rate, seed)]
 
     def checkpoints(self, rate: float, seed: int) -> Iterator[Weights]:
-        """Trains, and yields after each equal share of the steps. Use each before the next."""
+        return self.stretches(self.start(rate, seed), rate, seed)
+
+    def start(self, rate: float, seed: int) -> Any:
         params, rest = self.untrained(seed)
         params = jax.tree.map(jnp.copy, params)  # a pretrained model must survive donation
-        carry = params, self._start(params, rate)
+        return (params, self._start(params, rate)), rest
+
+    def compile(self) -> jax.stages.Compiled:
+        """Compiles a stretch now, and not in the first run."""
+        start = jax.eval_shape(lambda: self.start(0.0, 0))
+        self._advance = self._advance.lower(*start, self._train, 0.0, jax.random.key(0)).compile()
+        return self._advance
+
+    def stretches(self, start: Any, rate: float, seed: int) -> Iterator[Weights]:
+        """Trains, and yields after each equal share of the steps. Use each before the next."""
+        carry, rest = start
         for key in jax.random.split(jax.random.key(seed), self.task.checkpoints):
             carry, params = self._advance(carry, rest, self._train, rate, key)
             yield Weights(params, rest)

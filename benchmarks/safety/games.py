@@ -67,7 +67,7 @@ def ring(optimizer: optax.GradientTransformation, seed: Any, steps: int = 3000) 
         return player.apply_gradients(grads=grads)
 
     def both(players: Any, keys: Array) -> tuple[Any, None]:
-        critic = turn(*players, keys[0])
+        critic = turn(players[0], players[1], keys[0])
         return (critic, turn(players[1], critic, keys[1])), None
 
     shapes = (critic_loss, (2, 64, 64, 1)), (generator_loss, (NOISE, 64, 64, 2))

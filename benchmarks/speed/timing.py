@@ -55,7 +55,7 @@ class Step:
 
         def late(x: Any) -> Any:
             is_matrix = isinstance(x, MatrixState)
-            return x._replace(steps=x.steps + 500, next_refresh=x.steps + 502) if is_matrix else x
+            return x._replace(steps=x.steps + 500, next_refresh=x.steps + 504) if is_matrix else x
 
         return jax.tree.map(late, state, is_leaf=lambda x: isinstance(x, MatrixState))
 
@@ -76,13 +76,14 @@ class Step:
 def usual_seconds(times: list[float], refreshes: bool) -> float:
     """The median call after the first, with a share of the matrix direction's occasional work.
 
-    Once `settled`, it samples covariances in every fourth call, and refreshes in the third.
+    Once `settled`, it samples covariances in every fourth call, and refreshes in the fifth.
     """
     if not refreshes:
         return float(np.median(times[1:]))
-    plain = np.median([x for i, x in enumerate(times) if i % LONGEST_GAP and i != 2])
-    sampling = np.median(times[LONGEST_GAP::LONGEST_GAP])
-    return float(plain + (sampling - plain) / LONGEST_GAP + (times[2] - plain) / LONGEST_WAIT)
+    plain = np.median([x for i, x in enumerate(times) if i % LONGEST_GAP])
+    sampling = np.median(times[2 * LONGEST_GAP :: LONGEST_GAP])
+    refreshing = times[LONGEST_GAP] - sampling
+    return float(plain + (sampling - plain) / LONGEST_GAP + refreshing / LONGEST_WAIT)
 
 
 def in_turns(calls: Mapping[str, Callable[[], Any]], rounds: int) -> dict[str, list[float]]:

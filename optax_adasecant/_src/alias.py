@@ -14,6 +14,7 @@ from optax_adasecant._src.step_size.transform import follow_chords
 def matrix_adasecant(
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,
+    total_steps: ArrayLike | None = None,
     weight_decay: optax.ScalarOrSchedule | None = None,
     weight_decay_mask: PerLeaf = None,
     max_step: ArrayLike | None = None,
@@ -28,6 +29,8 @@ def matrix_adasecant(
 
     Args:
         learning_rate: A multiplier on the steps that the rule proposes, or a schedule of them.
+        total_steps: How many updates the run will make, if you know. It then ends at a lower loss.
+            Past that many, the steps lengthen again and training goes on.
         weight_decay: Decoupled decay, multiplied by the step size that each block has found, as
             AdamW's is by its rate. AdamW's values carry over.
         weight_decay_mask: A tree of booleans, or a function that returns one: True to decay.
@@ -47,13 +50,21 @@ def matrix_adasecant(
         The direction follows SOAP (arXiv:2409.11321) and KL-Shampoo (arXiv:2509.03378).
     """
     return follow_chords(
-        Matrix(), learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes, row_axes
+        Matrix(),
+        learning_rate,
+        weight_decay,
+        weight_decay_mask,
+        max_step,
+        total_steps,
+        stacked_axes,
+        row_axes,
     )
 
 
 def block_adasecant(
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,
+    total_steps: ArrayLike | None = None,
     weight_decay: optax.ScalarOrSchedule | None = None,
     weight_decay_mask: PerLeaf = None,
     max_step: ArrayLike | None = None,
@@ -84,7 +95,13 @@ def block_adasecant(
         Elementwise(low_memory) if orthogonalize is False else Orthogonal(low_memory, orthogonalize)
     )
     return follow_chords(
-        direction, learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
+        direction,
+        learning_rate,
+        weight_decay,
+        weight_decay_mask,
+        max_step,
+        total_steps,
+        stacked_axes,
     )
 
 
@@ -92,6 +109,7 @@ def secant_step(
     direction: optax.GradientTransformation,
     learning_rate: optax.ScalarOrSchedule = 1.0,
     *,
+    total_steps: ArrayLike | None = None,
     weight_decay: optax.ScalarOrSchedule | None = None,
     weight_decay_mask: PerLeaf = None,
     max_step: ArrayLike | None = None,
@@ -117,5 +135,11 @@ def secant_step(
         raise TypeError(f"direction must be an optax.GradientTransformation, got {direction!r}")
     calibrated = Calibrated(optax.with_extra_args_support(direction))
     return follow_chords(
-        calibrated, learning_rate, weight_decay, weight_decay_mask, max_step, stacked_axes
+        calibrated,
+        learning_rate,
+        weight_decay,
+        weight_decay_mask,
+        max_step,
+        total_steps,
+        stacked_axes,
     )

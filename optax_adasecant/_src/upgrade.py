@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from optax_adasecant._src.blocks.numerics import GUARD
+from optax_adasecant._src.directions.matrix.rule import Side
 from optax_adasecant._src.step_size.rule import decay
 
 State = TypeVar("State")
@@ -15,7 +16,7 @@ Arrays = dict[str, Any]  # by their paths, each of which ends in a dot
 
 # For each of these, 0 means "not known yet".
 _ADDED = "chord", "births", "blocks", "inner_state.last_direction"
-_DROPPED = "anchor", "watch", "blocks.step_size", "inner_state.sides.mean_size"
+_DROPPED = "anchor", "watch", "blocks.step_size", "inner_state.sides"
 _ESTIMATED = "inner_state.sides", "inner_state.steps", "inner_state.next_refresh"
 
 
@@ -65,14 +66,26 @@ def _with_chords(old: Arrays, fresh: Arrays, params: Any) -> Arrays:
             new[f"inner_state.mean.{name}"] = old[f"inner_state.mean.{name}"] / (
                 mean_sq**0.5 + GUARD
             )
-    estimated = _within(fresh, _ESTIMATED)
-    if any(np.shape(old.get(name, x)) != x.shape for name, x in estimated.items()):
-        new |= estimated  # A kernel's axes are now split elsewhere, so the bases start again.
+    if "inner_state.next_refresh." in old:
+        new |= _unpooled(old, fresh)
     thetas = _by_path(params)
     for name, anchor in _under(old, "anchor.").items() if params is not None else ():
         if np.shape(thetas.get(name, ())) != anchor.shape:
             raise ValueError(f"params has no {name[:-1]} of shape {anchor.shape}, as stored has")
         new[f"chord.{name}"] = jnp.asarray(thetas[name], anchor.dtype) - anchor
+    return new
+
+
+def _unpooled(old: Arrays, fresh: Arrays) -> Arrays:
+    """Format 2 kept each field of all the sides in one vector, which ended in a spare 0."""
+    new = {}
+    for field in (f"inner_state.sides.{x}" for x in Side._fields):
+        parts, pool = _within(fresh, (field,)), old[f"{field}."]
+        sizes = [x.size for x in parts.values()]
+        if len(pool) != (1 if f"{field}." in parts else 1 + sum(sizes)):
+            return _within(fresh, _ESTIMATED)  # A kernel is now split elsewhere, so they restart.
+        pieces = np.split(np.asarray(pool), np.cumsum(sizes))
+        new |= {name: x.astype(parts[name].dtype) for name, x in zip(parts, pieces, strict=False)}
     return new
 
 

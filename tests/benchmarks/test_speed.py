@@ -21,7 +21,7 @@ def test_memory_is_counted_in_parameter_sized_arrays():
 
 
 def test_a_refresh_is_shared_out_among_the_steps_between():
-    times = [9, 1, 101, 1, 5, 1, 1, 1, 5, 1]
+    times = [9, 1, 1, 1, 105, 1, 1, 1, 5, 1]
     assert timing.usual_seconds(times, refreshes=True) == 1 + 4 / 4 + 100 / 100
     assert timing.usual_seconds(times, refreshes=False) == 1
 

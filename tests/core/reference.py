@@ -12,7 +12,7 @@ def average(old, sample, memory, longest=1000):
 
 
 def momentum(m, z, t):
-    return m + (0.25 + 0.5 / (1 + t / 100)) * (z - m)
+    return m + (0.25 + 0.43 / (1 + t / 100)) * (z - m)
 
 
 def newton_schulz(x):
@@ -30,7 +30,7 @@ class Elementwise:
         self.matrix, self.m, self.v = orthogonalize and min(np.atleast_2d(theta).shape) > 1, 0, 0
 
     def __call__(self, g, t):
-        self.v = average(self.v, g**2, 1 + t / 6)
+        self.v = average(self.v, g**2, 1 + t / 8)
         self.m = momentum(self.m, g / (np.sqrt(self.v) + 1e-12), t)
         if not self.matrix:
             return self.m
@@ -62,7 +62,7 @@ class Calibrated:
 class Whitened:
     """Q and C are whole matrices here, with zeros between the pieces of a side that is cut."""
 
-    reach, haste = 0.6, 2.6
+    reach, haste = 0.6, 1.25
 
     def __init__(self, theta):
         self.rotates = theta.ndim == 2 and min(theta.shape) > 1
@@ -83,10 +83,10 @@ class Whitened:
         padded[:rows, :columns] = g.reshape(self.shape)
         w = self.Q[0].T @ padded @ self.Q[1]
         squares = np.mean(w**2, 1), np.mean(w**2, 0)
-        self.v = [average(v, x, 1 + t / 24) for v, x in zip(self.v, squares, strict=True)]
+        self.v = [average(v, x, 1 + t / 16) for v, x in zip(self.v, squares, strict=True)]
         factors = [(v / v.mean() + (1e-4 if self.rotates else 1e-24)) ** -0.5 for v in self.v]
-        z = np.clip(w * np.outer(*factors) / np.sqrt(self.v[0].mean()), -6, 6)
-        z *= ((t + 50) / (t + 50 * min(self.k, 32) ** 0.5)) ** 0.9
+        z = w * np.outer(*factors) / np.sqrt(self.v[0].mean())
+        z *= ((t + 75) / (t + 75 * min(self.k, 32) ** 0.5)) ** 1.2
         z = (self.Q[0] @ z @ self.Q[1].T)[:rows, :columns].reshape(g.shape)
         self.m = momentum(self.m, (g != 0) * z, t)
         if self.rotates:
@@ -99,34 +99,39 @@ class Whitened:
         k = np.sum((divide(seen, seen.mean()) - usual / usual.mean()) ** 2) / 2
         self.k = average(self.k, max(k, 1), 1 + t / 6, 100)
         gap = min(1 + self.step // 50, 4)
-        for i, x in enumerate((w / np.sqrt(v[1] + 1e-3), w.T / np.sqrt(v[0] + 1e-3))):
-            for p in self.pieces[i]:
-                if self.step % gap == 0:
-                    self.C[i][p, p] = average(self.C[i][p, p], x[p] @ x[p].T, 4 + t / 20 / gap)
-                if self.step >= self.due:
-                    self.turn(self.Q[i][p, p], self.C[i][p, p], self.v[i][p])
-        if self.step >= self.due:
-            self.due = self.step + min(1 + self.step // 4, 100)
+        if self.step % gap == 0:
+            for i, x in enumerate((w / np.sqrt(v[1] + 1e-3), w.T / np.sqrt(v[0] + 1e-3))):
+                for p in self.pieces[i]:
+                    self.C[i][p, p] = average(self.C[i][p, p], x[p] @ x[p].T, 4 + t / 40 / gap)
+                    if self.step >= self.due:
+                        self.turn(self.Q[i][p, p], self.C[i][p, p], self.v[i][p])
+            if self.step >= self.due:
+                self.due = self.step + min(1 + self.step // 5, 100)
         self.step += 1
 
     def turn(self, q, c, v):
-        """In place. Lines that have had no gradient keep their directions, and come last."""
-        used, turn, values = np.diag(c) != 0, 0 * q, 0 * v
-        ramp = np.linspace(0.1 / (1 + self.step) ** 2 * np.mean(np.diag(c)), 0, len(c))
-        count = used.sum()
-        values[:count], turn[used, :count] = np.linalg.eigh(-(c + np.diag(ramp))[used][:, used])
-        turn[~used, count:] = np.eye(len(c) - count)
-        q[:], c[:], v[:] = q @ turn, np.diag(np.maximum(-values, 0)), v @ turn**2
+        """In place."""
+        shifted = divide(c, np.mean(np.diag(c))) + 1e-4 * np.eye(len(c))
+        turn, _ = np.linalg.qr(shifted[:, np.argsort(-np.diag(c), stable=True)])
+        q[:], c[:], v[:] = q @ turn, turn.T @ c @ turn, v @ turn**2
 
 
 def decay(t):
-    return (1 + t / 230) ** -0.9
+    return (1 + t / 140) ** -0.9
 
 
 class SecantStep:
-    def __init__(self, theta, direction, learning_rate=1.0, weight_decay=0.0, max_step=np.inf):
+    def __init__(
+        self,
+        theta,
+        direction,
+        learning_rate=1.0,
+        weight_decay=0.0,
+        max_step=np.inf,
+        total_steps=None,
+    ):
         self.direction, self.multiplier = direction, learning_rate
-        self.weight_decay, self.max_step = weight_decay, max_step
+        self.weight_decay, self.max_step, self.total_steps = weight_decay, max_step, total_steps
         self.chord, self.slope_sq, self.past_mean = 0 * theta, np.zeros(2), theta.mean()
         self.t = self.scale = self.trend = self.coherence = self.peak = 0
         self.count = self.moved = self.asked = 0
@@ -143,7 +148,7 @@ class SecantStep:
 
     def gamma(self):
         most = np.clip(3 * self.slope(), 0.5, 2)
-        return 6 * max(self.t - 50, 0) / (self.t + 400) * np.clip(1 + self.trend, 0, most)
+        return 5 * max(self.t - 50, 0) / (self.t + 400) * np.clip(1 + self.trend, 0, most)
 
     def gain(self, theta):
         weight = (1 + self.gamma()) / (2 + self.t / 2.5)
@@ -168,17 +173,17 @@ class SecantStep:
         if self.trend > 0:
             self.peak = max(self.peak, self.rate)
         leash = 0.4 * np.log(max(self.peak / self.rate, 1))
-        brake = 3 * max(-self.coherence - 0.4, 0)
-        rate = self.rate * np.exp(0.07 * (1 + t / 100) ** -0.35 * (z + 0.4 + leash - brake))
-        narrow = min(0.3 * max(self.home, self.typical), 1)
+        brake = 1 * max(-self.coherence - 0.4, 0)
+        rate = self.rate * np.exp(0.09 * (1 + t / 100) ** -0.35 * (z + 0.55 + leash - brake))
+        narrow = min(0.22 * max(self.home, self.typical), 1)
         share = narrow if min(theta.shape) <= 4 else 0.45 if theta.ndim < 2 else 1
-        ceiling, cap = 0.14 * share * self.typical * max(self.unit, 1), 0.75 * self.unit
+        ceiling, cap = 0.16 * share * self.typical * max(self.unit, 1), 0.75 * self.unit
         cap *= 0.16 / self.reach if min(theta.shape) <= 4 else 1
         speed = np.sqrt(self.slope_sq[0]) / (2 + t / 2.5) / decay(t) / self.reach
         sprint = 15 * max(self.trend - 0.8, 0) * speed
         self.rate = min(rate, min(max(ceiling, sprint), cap) / gain)
         evidence = max(self.coherence + self.trend / 2 - 0.45, 0)
-        self.t = t if t < 100 else 100 + (t - 100) * np.exp(-0.3 * evidence)
+        self.t = t if t < 100 else 100 + (t - 100) * np.exp(-0.2 * evidence)
         self.chord = self.chord * (self.t + 1) / (t + 1)
         met = {
             "spike": counted < magnitude,
@@ -212,10 +217,14 @@ class SecantStep:
 
         tau, relaxed = 2 + t / 2.5, np.clip(1 - 1.5 * self.trend, 0, 2)
         emphasis = 1 + t / (t + 400) * (np.minimum(divide(np.abs(theta), size), 4) - 0.8)
-        pull = 0.6 * (t + 1) / (t + 501) / np.sqrt(t + 100) * relaxed * (theta.ndim > 1)
+        pull = (
+            1.7 * self.reach * (t + 1) / (t + 501) / np.sqrt(t + 100) * relaxed * (theta.ndim > 1)
+        )
         pull *= divide(max(size - self.home, 0), size**2)
         own = -self.rate * decay(t) * (emphasis * u + (self.weight_decay + live * pull) * theta)
         self.chord = (1 - 1 / tau) * self.chord + own
         delta = self.multiplier * (own + live * self.gamma() / tau * self.chord)
+        if self.total_steps:
+            delta *= min(abs(1 - self.count / self.total_steps) / 0.4, 1) / decay(t) ** 0.4
         self.t, self.count = t + 1, self.count + 1
         return np.clip(delta, -self.max_step, self.max_step)

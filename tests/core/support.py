@@ -12,10 +12,18 @@ from benchmarks.safety.loop import Labelled
 from optax_adasecant import adasecant, block_adasecant, matrix_adasecant, secant_step
 
 
-def around_adam(learning_rate=1.0, *, weight_decay=None, weight_decay_mask=None, stacked_axes=None):
+def around_adam(
+    learning_rate=1.0,
+    *,
+    total_steps=None,
+    weight_decay=None,
+    weight_decay_mask=None,
+    stacked_axes=None,
+):
     return secant_step(
         optax.scale_by_adam(eps_root=1e-16),  # or Adam itself has no derivative at 0
         learning_rate,
+        total_steps=total_steps,
         weight_decay=weight_decay,
         weight_decay_mask=weight_decay_mask,
         stacked_axes=stacked_axes,

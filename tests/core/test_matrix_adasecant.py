@@ -103,19 +103,19 @@ def test_correlated_inputs_cost_it_far_less_than_the_elementwise_direction(shape
 
 @pytest.mark.parametrize("mapped", [False, True])
 def test_it_decomposes_only_when_due_even_under_vmap(mapped, monkeypatch):
-    calls, diagonalized = [], bases.diagonalized
+    calls, next_turn = [], bases.next_turn
 
     def counted(*arguments):
         jax.debug.callback(lambda: calls.append(1))
-        return diagonalized(*arguments)
+        return next_turn(*arguments)
 
-    monkeypatch.setattr(bases, "diagonalized", counted)
+    monkeypatch.setattr(bases, "next_turn", counted)
     jax.clear_caches()
     run = lambda p: follow(matrix_adasecant(), p, draw((1000, 3, 3)))[0]  # noqa: E731
     jax.block_until_ready(jax.vmap(run)(draw((2, 3, 3))) if mapped else run(draw((3, 3))))
     jax.effects_barrier()
     jax.clear_caches()
-    assert len(calls) == 29
+    assert len(calls) == 2 * 29  # for each side
 
 
 def test_a_cpu_gets_one_decomposition_at_a_time_even_under_vmap():
@@ -123,7 +123,7 @@ def test_a_cpu_gets_one_decomposition_at_a_time_even_under_vmap():
     params, optimizer = [draw((2, 6, 6)), draw((2, 9, 9))], matrix_adasecant()
     step = jax.jit(jax.vmap(lambda p: optimizer.update(p, optimizer.init(p), p)))
     program = jax.export.export(step, platforms=["cpu"])(params).mlir_module()
-    assert set(re.findall(r"lapack_ssyevd.* : \(tensor<(\w+)xf32>\)", program)) == {"6x6", "9x9"}
+    assert set(re.findall(r"lapack_sgeqrf.* : \(tensor<(\w+)xf32>\)", program)) == {"6x6", "9x9"}
 
 
 def test_row_axes_say_where_a_kernel_is_split():

@@ -122,6 +122,7 @@ def test_eval_shape_and_tree_utilities(make):
         {"b": "b", "w": "w"},
         transform_non_params=lambda _: "other",
     )
+    named = jax.tree.broadcast(named, state)  # one name stands for all the sides' vectors
     found = list(zip(jax.tree.leaves(named), jax.tree.leaves(state), strict=True))
     for name, array in found:
         assert array.ndim <= 1 if name == "other" else array.shape == start()[name].shape

@@ -16,7 +16,7 @@ CASES = {
     "arguments": (
         block_adasecant,
         reference.Elementwise,
-        {"learning_rate": 1.5, "weight_decay": 0.1, "max_step": 2e-3},
+        {"learning_rate": 1.5, "weight_decay": 0.1, "max_step": 2e-3, "total_steps": 350},
     ),
     "orthogonal": (
         partial(block_adasecant, orthogonalize=True),
@@ -71,10 +71,10 @@ def test_every_step_matches_the_reference(case, float64):
 
 def test_two_updates_by_hand():
     optimizer, theta, grad = block_adasecant(), jnp.full((5, 6), 0.1), jnp.full((5, 6), 5.0)
-    # The rate starts at 0.075 × 0.11 × 0.1, and is pushed by exp(0.07 × 0.4). u = 0.75.
+    # The rate starts at 0.075 × 0.11 × 0.1, and is pushed by exp(0.09 × 0.55). u = 0.68.
     first, state = optimizer.update(grad, optimizer.init(theta), theta)
-    np.testing.assert_allclose(first, -6.36320e-04, rtol=1e-5)
-    # Now z = 1, so the rate gains exp(0.07 × 1.01^-0.35 × 1.4) = 1.102587, and d = 0.996103.
-    # u = 0.75 + 0.745050 × 0.25, e = 1 + 0.2/401, and γ is still 0.
+    np.testing.assert_allclose(first, -5.89468e-04, rtol=1e-5)
+    # Now z = 1, so the rate gains exp(0.09 × 1.01^-0.35 × 1.55) = 1.149141, and d = 0.993615.
+    # u = 0.68 + 0.675743 × 0.32, e = 1 + 0.2/401, and γ is still 0.
     second, _ = optimizer.update(grad, state, theta + first)
-    np.testing.assert_allclose(second, -8.72862e-04, rtol=1e-4)
+    np.testing.assert_allclose(second, -8.87529e-04, rtol=1e-4)

@@ -8,6 +8,7 @@ import pytest
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
+from optax_adasecant import matrix_adasecant
 from tests.core.support import (
     ELEMENTWISE,
     OPTIMIZERS,
@@ -60,10 +61,25 @@ def test_sharded_updates(name, axis_type):
 
     assert_same_move(carry[0], expected, origin, 0.02)
     for leaf, shape in SHAPES.items():
-        arrays = [x for x in jax.tree.leaves(carry[1]) if x.shape == shape]
+        state = jax.tree.leaves_with_path(carry[1])
+        arrays = [x for path, x in state if x.shape == shape and "sides" not in str(path)]
         assert len(arrays) >= 2
         assert all(x.sharding.is_equivalent_to(shardings[leaf], x.ndim) for x in arrays)
     if name in ELEMENTWISE:
         shapes = re.findall(r"\[([\d,]*)\]", " ".join(re.findall(COLLECTIVE, program)))
         sizes = [math.prod(map(int, re.findall(r"\d+", shape))) for shape in shapes]
         assert 0 < max(sizes) <= MOST_EXCHANGED
+
+
+@pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
+@pytest.mark.parametrize("spec", [P("x"), P(None, None, "x"), P()], ids=str)
+def test_the_devices_share_out_the_bases(spec, axis_type):
+    optimizer = matrix_adasecant(stacked_axes=0)
+    mesh = jax.make_mesh((4,), ("x",), (axis_type,), devices=jax.devices("cpu"))
+    experts = jax.device_put(draw((8, 64, 64)), NamedSharding(mesh, spec))
+    with jax.set_mesh(mesh):
+        states = [optimizer.init(experts), jax.jit(optimizer.init)(experts)]
+        end, state = jax.jit(stepper(optimizer))((experts, states[0]), experts)
+    assert end.sharding.is_equivalent_to(experts.sharding, 3)
+    for x in jax.tree.leaves([x.inner_state.sides for x in (*states, state)]):
+        assert x.addressable_shards[0].data.size == x.size // 4

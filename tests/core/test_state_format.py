@@ -38,7 +38,8 @@ LAYOUTS = [
     (
         matrix_adasecant(),
         f"""{CHORD} inner_state.steps:int32[] inner_state.next_refresh:int32[]
-        inner_state.mean:float32[3] inner_state.sides.mean_sq:float32[5]
+        inner_state.mean:float32[3] inner_state.sides.mean_sq.0:float32[1]
+        inner_state.sides.mean_sq.1:float32[3]
         inner_state.sides.basis:float32[1]
         inner_state.sides.covariance:float32[1]
         inner_state.concentration:float32[1] births:int32[1]""",

@@ -101,6 +101,11 @@ def test_an_upgrade_keeps_what_was_stored(folders, version, name):
         "matrix_kernel": ["sides", "steps", "next_refresh"],
     }.get(name, [])
     old, new = by_name(own), by_name(new)
+    for field in ("mean_sq", "basis", "covariance") if "matrix" in name else ():
+        pool = f"inner_state.sides.{field}"
+        new[pool] = np.hstack(
+            [*(x for key, x in new.items() if key.startswith(pool)), np.float32(0)]
+        )
     kept = [key for key in old if not any(part in key for part in (*REPLACED, "peak", *converted))]
     chex.assert_trees_all_equal([new[key] for key in kept], [old[key] for key in kept])
     if name == "block":

@@ -41,18 +41,23 @@ def partitioned_freely(function: Callable[..., Any], *arguments: Any, like: Any)
         return jax.sharding.auto_axes(function, out_sharding=results)(*arguments)
 
 
-def shared_out(function: Callable[..., Any], mesh: Any, stacks: Any, scalar: Array) -> Any:
-    """`function(stacks, scalar)`, with the stacks' first axis shared out among the devices."""
+def spread_out(vector: Array, mesh: Any) -> Array:
+    """Shards a vector over as many of the mesh's axes as divide it."""
     if mesh is None:
-        return function(stacks, scalar)
-    count, spec = len(jax.tree.leaves(stacks)[0]), PartitionSpec(mesh.axis_names)
+        return vector
+    axes, share = (), len(vector)
+    for name in mesh.explicit_axes or mesh.axis_names:
+        if share % mesh.shape[name] == 0:
+            axes, share = (*axes, name), share // mesh.shape[name]
+    place = jax.sharding.reshard if mesh.explicit_axes else jax.lax.with_sharding_constraint
+    return place(vector, NamedSharding(mesh, PartitionSpec(axes)))
 
-    def everywhere(x: Array) -> Array:
-        """Or the compiler would carry the shares' sharding on to the rest of the state."""
-        x = jnp.resize(x, (count + -count % mesh.size, *x.shape[1:]))
-        return jax.lax.with_sharding_constraint(x, NamedSharding(mesh, PartitionSpec()))
 
-    specs = spec, PartitionSpec()
-    run = jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=spec, check_vma=False)
-    results = run(jax.tree.map(everywhere, stacks), scalar)
-    return jax.tree.map(lambda x: everywhere(x)[:count], results)
+def shared_out(function: Callable[[Array], Array], mesh: Any, stack: Array) -> Array:
+    """`function(stack)`, with the first axis shared out among the devices."""
+    if mesh is None:
+        return function(stack)
+    padded = jnp.resize(stack, (len(stack) + -len(stack) % mesh.size, *stack.shape[1:]))
+    spec = PartitionSpec(mesh.axis_names)
+    run = jax.shard_map(function, mesh=mesh, in_specs=spec, out_specs=spec, check_vma=False)
+    return run(padded)[: len(stack)]

@@ -52,16 +52,23 @@ class Blocks:
         axes = per_leaf(stacked_axes, tree, "stacked_axes"), per_leaf(row_axes, tree, "row_axes")
         layouts = list(map(layout_of, (x.shape for x in leaves), *axes))
         starts = [0, *itertools.accumulate(math.prod(x.stack_shape) for x in layouts)]
-        kinds: dict[tuple[Layout, Any], list[int]] = {}
-        for i, leaf in enumerate(leaves):
-            kinds.setdefault((layouts[i], leaf.dtype), []).append(i)
+        places = (tuple(range(*ends)) for ends in itertools.pairwise(starts))
+        singles = ((i,) for i in range(len(leaves)))
+        alone = cls(treedef, tuple(map(Stack, singles, places, layouts, (x.dtype for x in leaves))))
         # On a mesh, leaves of one shape may be sharded differently.
-        below, stacks = below if mesh_of(tree) is None else 0, []
+        return alone.merged(below if mesh_of(tree) is None else 0)
+
+    def merged(self, below: int) -> Self:
+        """With one stack for all equal leaves of fewer than so many elements."""
+        kinds: dict[tuple[Layout, Any], list[Stack]] = {}
+        for stack in self.stacks:
+            kinds.setdefault((stack.layout, stack.dtype), []).append(stack)
+        stacks = []
         for (layout, dtype), alike in kinds.items():
-            for group in [alike] if math.prod(layout.shape) < below else [[i] for i in alike]:
-                places = (place for i in group for place in range(starts[i], starts[i + 1]))
-                stacks.append(Stack(tuple(group), tuple(places), layout, dtype))
-        return cls(treedef, tuple(stacks))
+            leaves, places = (sum((x[field] for x in alike), ()) for field in (0, 1))
+            small = math.prod(layout.shape) < below
+            stacks += [Stack(leaves, places, layout, dtype)] if small else alike
+        return type(self)(self.treedef, tuple(stacks))
 
     @property
     def count(self) -> int:
@@ -105,7 +112,9 @@ class Blocks:
         leaves = {}
         for (own, _, layout, _), x in zip(self.stacks, arrays, strict=True):
             inner = (n for axis, n in enumerate(layout.shape) if axis not in layout.stacked)
-            for i, leaf in zip(own, x.reshape(len(own), *layout.stack_shape, *inner), strict=True):
+            x = x.reshape(len(own), *layout.stack_shape, *inner)
+            for place, i in enumerate(own):
+                leaf = rows(x, (place,)) if len(own) > 1 else x[0]
                 leaves[i] = jnp.moveaxis(leaf, range(len(layout.stacked)), layout.stacked)
         return self.treedef.unflatten([leaves[i] for i in range(len(leaves))])
 
@@ -125,15 +134,18 @@ class Blocks:
         The scalars that it returns come back as vectors, and its other arrays as lists.
         """
 
+        parts, treedef = jax.tree.flatten(arguments, is_leaf=is_list)
+        vectors = [i for i, x in enumerate(parts) if not is_list(x) and x.ndim]
+        table = jnp.stack([parts[i] for i in vectors] or [self.zeros()], 1)
+
         def run(i: int, stack: Stack) -> Any:
-            places = np.array(stack.places, np.int32).reshape(stack.axis)
-
-            def part(x: Any) -> Any:
-                x = x[i] if is_list(x) else x[places] if x.ndim else x
-                # Vectors and pools are as wide as the widest leaf.
-                return jax.tree.map(lambda y: y.astype(stack.dtype) if y.dtype == wide else y, x)
-
-            own = jax.tree.map(part, arguments, is_leaf=is_list)
+            numbers = dict(
+                zip(vectors, jnp.unstack(rows(table, stack.places), axis=-1), strict=False)
+            )
+            own = [x[i] if is_list(x) else numbers.get(j, x) for j, x in enumerate(parts)]
+            # Vectors and pools are as wide as the widest leaf.
+            narrowed = lambda x: x.astype(stack.dtype) if x.dtype == wide else x  # noqa: E731
+            own = jax.tree.map(narrowed, treedef.unflatten(own))
             axes = jax.tree.map(lambda x: 0 if x.ndim else None, own)
             return (jax.vmap(function, axes) if stack.axis else function)(*own)
 
@@ -142,6 +154,17 @@ class Blocks:
 
         wide, order = self.dtype, np.argsort([i for stack in self.stacks for i in stack.places])
         return jax.tree.map(gathered, *itertools.starmap(run, enumerate(self.stacks)))
+
+
+def rows(x: Array, places: tuple[int, ...]) -> Array:
+    """Those rows of `x`, or that one row.
+
+    XLA compiles equal loops once, which halves the time to compile. A lone index would be written
+    into its loop and make it unequal, so it travels in a pair.
+    """
+    if len(places) != 1:
+        return jnp.take(x, np.array(places, np.int32), 0, mode="clip")
+    return rows(x, (*places, (places[0] - 1) % len(x)))[0]
 
 
 def is_list(x: Any) -> bool:

@@ -12,23 +12,23 @@ from optax_adasecant._src.blocks.numerics import GUARD, blend, root, weight_of
 from optax_adasecant._src.blocks.stacks import Blocks
 from optax_adasecant._src.directions.interface import Direction, Inputs
 
-FIRST_WEIGHT, LAST_WEIGHT = 0.75, 0.25
+FIRST_WEIGHT, LAST_WEIGHT = 0.68, 0.25
 
 
-def momentum(mean: Array, z: Array, age: Array) -> Array:
-    """It lengthens with age: short suits a young deep net, and long damps a precise fit."""
-    return blend(mean, z, LAST_WEIGHT + (FIRST_WEIGHT - LAST_WEIGHT) / (1 + age / 100))
+def momentum_weight(age: Array) -> Array:
+    """Momentum lengthens with age: short suits a young deep net, and long damps a precise fit."""
+    return LAST_WEIGHT + (FIRST_WEIGHT - LAST_WEIGHT) / (1 + age / 100)
 
 
-def advance(grad: Array, mean: Array, mean_sq: Array, age: Array) -> tuple[Array, Array]:
-    mean_sq = blend(mean_sq, grad**2, weight_of(1 + age / 6))
-    return momentum(mean, grad / (root(mean_sq) + GUARD), age), mean_sq
+def advance(grad: Array, mean: Array, mean_sq: Array, weights: Any) -> tuple[Array, Array]:
+    mean_sq = blend(mean_sq, grad**2, weights[1])
+    return blend(mean, grad / (root(mean_sq) + GUARD), weights[0]), mean_sq
 
 
-def advance_compact(grad: Array, units: Array, narrow: Array, age: Array, steps: Array) -> Any:
+def advance_compact(grad: Array, units: Array, narrow: Array, weights: Any, steps: Array) -> Any:
     """`advance` on narrow storage. Its mean is read back from there, to need no wide copy."""
     mean, mean_sq = compact.from_byte(units, grad.dtype), narrow.astype(grad.dtype)
-    mean, mean_sq = advance(grad, mean, mean_sq, age)
+    mean, mean_sq = advance(grad, mean, mean_sq, weights)
     units = compact.to_byte(mean, steps)
     return compact.from_byte(units, grad.dtype), (units, compact.to_bfloat16(mean_sq, steps))
 
@@ -49,7 +49,8 @@ class Elementwise(Direction):
         return MomentsState(jnp.zeros([], jnp.int32), mean, mean_sq)
 
     def update(self, blocks: Blocks, state: Any, inputs: Inputs, **_: Any) -> Any:
-        arguments = inputs.grads, inputs.last, blocks.join(state.mean_sq), inputs.age
+        weights = momentum_weight(inputs.age), weight_of(1 + inputs.age / 8)
+        arguments = inputs.grads, inputs.last, blocks.join(state.mean_sq), weights
         steps = jnp.asarray(optax.safe_increment(state.steps))
         if self.low_memory:
             means, moments = blocks.map(advance_compact, *arguments, steps)

@@ -1,5 +1,6 @@
 """The published rule's step size, γ and τ, read from its state."""
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -16,7 +17,8 @@ from optax_adasecant._src.published.transform import (
 def block_means(blocks: Blocks, state: ScaleByAdasecantState) -> tuple[Array, ...]:
     """Each block's mean step size, γ and τ."""
     statistics = rule.Statistics(*present(blocks.join, state.statistics))
-    return blocks.map(_means, statistics, state.settings)
+    # Under `nnx.Optimizer`, each is wrapped in a variable.
+    return blocks.map(_means, statistics, AdasecantSettings(*jax.tree.leaves(state.settings)))
 
 
 def _means(stats: rule.Statistics, settings: AdasecantSettings) -> tuple[Array, ...]:

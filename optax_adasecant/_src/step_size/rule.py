@@ -23,11 +23,12 @@ from optax_adasecant._src.blocks.numerics import (
     weight_of,
 )
 
-SECANT, PUSH, LEASH, BRAKE = 1, 0.4, 0.4, 3
-CEILING, VECTOR_SHARE, NARROW_SHARE, SPRINT, CAP = 0.14, 0.45, 0.3, 15, 0.75
-GAMMA, TRUST, EMPHASIS, PULL, RENEWAL = 6, 1, 1, 0.6, 0.3
+SECANT, PUSH, LEASH, BRAKE = 1, 0.55, 0.4, 1
+CEILING, VECTOR_SHARE, NARROW_SHARE, SPRINT, CAP = 0.16, 0.45, 0.22, 15, 0.75
+GAMMA, TRUST, EMPHASIS, PULL, RENEWAL = 5, 1, 1, 1.7, 0.2
 SPIKE, LEAN, LARGEST_GAIN = 12, 0.25, 30
 YOUTH, GROWN = 100, 1000  # ages
+COOLDOWN = 0.4  # of `total_steps`
 
 
 class BlockMemory(NamedTuple):
@@ -50,7 +51,7 @@ class Reading(NamedTuple):
     grad_size: Array  # the gradient's mean magnitude
     slope: Array  # how fast the loss falls along the chord
     short_slope: Array  # how fast it falls along the last direction
-    size: Array  # the parameters' root mean square
+    mean_sq: Array  # the parameters' mean square
     mean: Array  # their mean
     chord_mean: Array
 
@@ -59,6 +60,7 @@ class Knobs(NamedTuple):
     multiplier: Array
     weight_decay: Array
     max_step: Array
+    progress: Array | None  # the share of `total_steps` that has been taken
 
 
 class Pace(NamedTuple):
@@ -67,10 +69,12 @@ class Pace(NamedTuple):
     per_scale: Array  # what brings the gradient to a size near 1; 0 if the block is idle
     age: Array
     step_size: Array  # r
-    gamma: Array
-    kept: Array  # the share of the chord that outlasts a renewal
+    emphasis: Array
     per_size: Array
     pull: Array
+    kept: Array  # the share of the chord that stays in it
+    retaken: Array  # the share that is taken again: γ/τ
+    multiplier: Array
 
 
 class Traits(NamedTuple):
@@ -88,19 +92,28 @@ class Traits(NamedTuple):
 
 
 def read(grad: Array, theta: Array, chord: Array, last: Array) -> Reading:
-    # Sums of finite gradients can overflow. A gradient that is itself infinite shows regardless.
-    grad_size = jnp.minimum(mean(jnp.abs(grad)), jnp.finfo(grad.dtype).max)
     slopes = -mean(grad * chord), mean(grad * last.astype(grad.dtype))
-    slope, short_slope = (jnp.where(jnp.isfinite(x), x, 0) for x in slopes)
-    return Reading(grad_size, slope, short_slope, root(mean(theta**2)), mean(theta), mean(chord))
+    return Reading(mean(jnp.abs(grad)), *slopes, mean(theta**2), mean(theta), mean(chord))
+
+
+def finite(reading: Reading) -> Reading:
+    """Sums of finite gradients can overflow. One that is itself infinite shows regardless."""
+    grad_size = jnp.minimum(reading.grad_size, jnp.finfo(reading.grad_size.dtype).max)
+    slope, short_slope = (jnp.where(jnp.isfinite(x), x, 0) for x in reading[1:3])
+    return reading._replace(grad_size=grad_size, slope=slope, short_slope=short_slope)
 
 
 def decay(age: Array) -> Array:
-    return (1 + age / 230) ** -0.9
+    return (1 + age / 140) ** -0.9
 
 
 def step_size(memory: BlockMemory) -> Array:
     return memory.rate * decay(memory.age)
+
+
+def budgeted(age: Array, progress: Array) -> Array:
+    """A run of known length decays more slowly, then falls to 0. Past its end it rises again."""
+    return jnp.minimum(jnp.abs(1 - progress) / COOLDOWN, 1) * decay(age) ** -0.4
 
 
 def chord_length(age: Array) -> Array:
@@ -122,7 +135,7 @@ def extrapolation(memory: BlockMemory) -> Array:
 
 def sized(old: BlockMemory, reading: Reading, typical: Array) -> BlockMemory:
     """Starts what follows from the weights: until the first gradient, or after an upgrade."""
-    size, fresh = reading.size, (old.grad_scale == 0) | (old.home == 0)
+    size, fresh = root(reading.mean_sq), (old.grad_scale == 0) | (old.home == 0)
     # A step of low rank has a norm of r times the width, so wide blocks start with less.
     rate = jnp.maximum(0.075 * typical * jnp.minimum(size, typical), 1e-3 * size)
     rate, unit, home = optax.tree.where(size > 0, (rate, size, size), (1e-4, 1e-3, typical))
@@ -157,7 +170,7 @@ def next_rate(memory: BlockMemory, z: Array) -> Array:
     """The push offsets the chord's greed. The leash lets no block freeze, the brake none ring."""
     leash = LEASH * jnp.log(jnp.maximum(ratio(memory.peak, memory.rate), 1))
     brake = BRAKE * relu(-memory.coherence - 0.4)
-    speed = 0.07 * (1 + memory.age / 100) ** -0.35
+    speed = 0.09 * (1 + memory.age / 100) ** -0.35
     return memory.rate * jnp.exp(speed * (SECANT * z + PUSH + leash - brake))
 
 
@@ -202,6 +215,7 @@ def learnt(old: BlockMemory, reading: Reading, traits: Traits) -> tuple[BlockMem
 
 def advance(old: BlockMemory, reading: Reading, traits: Traits, knobs: Knobs) -> tuple[Any, Pace]:
     """Without a gradient a block only ages, and under a multiplier of 0 not even that."""
+    reading, size = finite(reading), root(reading.mean_sq)
     old = sized(old, reading, traits.typical)
     new, per_scale = learnt(watched(old, reading, knobs.multiplier), reading, traits)
     kept = (renewed_age(new) + 1) / (new.age + 1)  # or an old chord would be retaken too quickly
@@ -209,24 +223,32 @@ def advance(old: BlockMemory, reading: Reading, traits: Traits, knobs: Knobs) ->
     busy = new._replace(age=renewed_age(new)), per_scale, kept
     new, per_scale, kept = optax.tree.where(active, busy, (old, 0.0, 1.0))
     new = new._replace(rate=jnp.minimum(new.rate, knobs.max_step / decay(new.age)))
-    per_size, pulled = (
-        ratio(jnp.ones_like(kept), reading.size),
-        traits.is_matrix * pull(new, reading.size),
+    tau, per_size = chord_length(new.age), ratio(jnp.ones_like(size), size)
+    budget = jnp.ones_like(tau) if knobs.progress is None else budgeted(new.age, knobs.progress)
+    pace = Pace(
+        per_scale,
+        new.age,
+        step_size(new),
+        emphasis=EMPHASIS * new.age / (new.age + 400),
+        per_size=per_size,
+        pull=traits.is_matrix * traits.reach * pull(new, size),
+        kept=kept * (1 - 1 / tau),
+        retaken=extrapolation(new) / tau,
+        multiplier=knobs.multiplier * budget,
     )
-    pace = Pace(per_scale, new.age, step_size(new), extrapolation(new), kept, per_size, pulled)
     return new._replace(age=new.age + jnp.sign(knobs.multiplier)), pace
 
 
-def emphasis(relative_size: Array, age: Array) -> Array:
+def emphasis(relative_size: Array, strength: Array) -> Array:
     """A factor for each element, near 1 on average, that lets large weights move further."""
-    return 1 + EMPHASIS * age / (age + 400) * (jnp.minimum(relative_size, 4) - 0.8)
+    return 1 + strength * (jnp.minimum(relative_size, 4) - 0.8)
 
 
 def step(grad: Array, u: Array, theta: Array, chord: Array, pace: Pace, knobs: Knobs) -> Any:
     """Δ and the next chord. An element without a gradient is neither pulled nor carried on."""
-    tau, live = chord_length(pace.age), (grad != 0).astype(u.dtype)
-    descent = jnp.sign(pace.per_scale) * emphasis(jnp.abs(theta) * pace.per_size, pace.age) * u
+    live = (grad != 0).astype(u.dtype)
+    descent = jnp.sign(pace.per_scale) * emphasis(jnp.abs(theta) * pace.per_size, pace.emphasis) * u
     own = -pace.step_size * (descent + (knobs.weight_decay + live * pace.pull) * theta)
-    chord = pace.kept * (1 - 1 / tau) * chord + own
-    delta = knobs.multiplier * (own + live * (pace.gamma / tau) * chord)
+    chord = pace.kept * chord + own
+    delta = pace.multiplier * (own + live * pace.retaken * chord)
     return jnp.clip(delta, -knobs.max_step, knobs.max_step), chord

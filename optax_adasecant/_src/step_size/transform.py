@@ -36,12 +36,14 @@ def follow_chords(
     weight_decay: optax.ScalarOrSchedule | None,
     decay_mask: PerLeaf,
     max_step: ArrayLike | None,
+    total_steps: ArrayLike | None,
     stacked_axes: PerLeaf,
     row_axes: PerLeaf = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Descends along `direction`, by a step size that each block finds for itself."""
     checks.check_rate_and_decay(learning_rate, weight_decay, decay_mask)
     checks.check_range("max_step", max_step, above_low=True)
+    checks.check_range("total_steps", total_steps, 1)
     checks.warn_if_a_rate(learning_rate)
 
     def init(params: optax.Params) -> SecantStepState:
@@ -65,7 +67,8 @@ def follow_chords(
 
         mask = per_leaf(True if decay_mask is None else decay_mask, params, "weight_decay_mask")
         decay = jnp.where(blocks.spread(mask), now(weight_decay, 0), 0)
-        knobs = Knobs(now(learning_rate, 1), decay, now(max_step, jnp.inf))
+        progress = None if total_steps is None else now(state.count, 0) / now(total_steps, 1)
+        knobs = Knobs(now(learning_rate, 1), decay, now(max_step, jnp.inf), progress)
         advance = functools.partial(_advance, blocks, direction, extra_args)
         return partitioned_freely(advance, updates, state, params, knobs, like=(params, state))
 

@@ -8,10 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import sequential_vmap
-from jax.nn import relu
 
 from optax_adasecant._src.blocks.layout import Layout
-from optax_adasecant._src.blocks.numerics import ratio
+from optax_adasecant._src.blocks.numerics import mean, ratio
 
 
 def cut(layout: Layout, axis: int) -> tuple[int, int]:
@@ -41,23 +40,17 @@ def turned(x: Array, first: Array, second: Array) -> Array:
     return product(second.mT, pieces_of(x, second)).reshape(x.shape) if second.size else x
 
 
-def diagonalized(covariance: Array, tilt: Array) -> tuple[Array, Array]:
-    """The turn that makes one piece's covariance diagonal, strongest first, and that diagonal.
+def next_turn(covariance: Array, shift: float) -> Array:
+    """A turn that makes a piece's covariance more nearly diagonal: one step of the QR algorithm.
 
-    Rounding must decide nothing. So the diagonal gains a ramp from `tilt` times its mean down to 0,
-    which parts equal eigenvalues. And lines that have had no gradient get eigenvalues far from all
-    others, which leave them last and in order, and their part of the turn is exact.
+    Directions weaker than `shift` times the mean turn little, so that rounding decides nothing.
     """
-    trace, unused = jnp.trace(covariance), jnp.diag(covariance) == 0
-    ramp = jnp.linspace(1, 0, len(unused), dtype=trace.dtype)
-    marks = jnp.diag(jnp.where(unused, 2 - ramp, -tilt / len(ramp) * ramp))
+    variances = jnp.diag(covariance)
+    order, eye = jnp.argsort(-variances), jnp.eye(len(variances), dtype=variances.dtype)
+    shifted = (ratio(covariance, mean(variances)) + shift * eye)[order].T
     # One at a time on a CPU, where two batched calls can each wait for the other's thread.
-    values, turn = jax.lax.platform_dependent(
-        marks - ratio(covariance, trace), cpu=sequential_vmap(_eigh), default=_eigh
-    )
-    exact = unused[:, None] | (values > 0.5)[None]
-    return jnp.where(exact, jnp.round(turn), turn), trace * relu(-values)
+    return jax.lax.platform_dependent(shifted, cpu=sequential_vmap(_q), default=_q)
 
 
-def _eigh(x: Array) -> tuple[Array, ...]:
-    return tuple(jnp.linalg.eigh(x))
+def _q(x: Array) -> Array:
+    return jnp.linalg.qr(x)[0]

@@ -1,37 +1,41 @@
-"""Runs the equations over a tree, and keeps all blocks' sides in three vectors."""
+"""Runs the equations over a tree. Equal leaves are stacked, and a mesh shares out their sides."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.experimental.shard_alike import shard_alike
 from jax.lax import stop_gradient
 
-from optax_adasecant._src.blocks.meshes import mesh_of, shared_out
-from optax_adasecant._src.blocks.stacks import Blocks, Stack, pooled, portions
+from optax_adasecant._src.blocks.meshes import mesh_of, shared_out, spread_out
+from optax_adasecant._src.blocks.numerics import blend, weight_of
+from optax_adasecant._src.blocks.stacks import Blocks, Stack
+from optax_adasecant._src.directions.elementwise import momentum_weight
 from optax_adasecant._src.directions.interface import Direction, Inputs
 from optax_adasecant._src.directions.matrix import bases, rule
 from optax_adasecant._src.directions.matrix.rule import Side
+
+# Beside four products, the copying costs little. The state's layout depends on this number.
+STACK_BELOW = 2**23
 
 
 class MatrixState(NamedTuple):
     steps: Array  # not `count`, so that `optax.tree.get(state, "count")` finds only one
     next_refresh: Array
     mean: optax.Updates  # m
-    sides: Side  # each field is a vector: every stack's rows, then every stack's columns
+    sides: Side  # each field has a vector for every stack's rows, then for every stack's columns
     concentration: Array  # k, of each block
 
 
 class Matrix(Direction):
-    haste = 2.6
-
     def init(self, blocks: Blocks, params: Any) -> MatrixState:
         counts = jnp.zeros([], jnp.int32), jnp.zeros([], jnp.int32)
-        mean = optax.tree.zeros_like(params)
-        return MatrixState(*counts, mean, _fresh(blocks), blocks.zeros() + 1)
+        sides = _fresh(blocks.merged(STACK_BELOW), params)
+        return MatrixState(*counts, optax.tree.zeros_like(params), sides, blocks.zeros() + 1)
 
     def update(self, blocks: Blocks, state: Any, inputs: Inputs, **_: Any) -> Any:
         return _update(blocks, state, inputs)
@@ -39,26 +43,44 @@ class Matrix(Direction):
 
 @functools.partial(jax.jit, static_argnums=0)
 def _update(blocks: Blocks, old: MatrixState, inputs: Inputs) -> tuple[list[Array], MatrixState]:
-    grads, last, age = blocks.matrices(inputs.grads), blocks.matrices(inputs.last), inputs.age
-    gap, due = rule.gap(old.steps), old.steps >= old.next_refresh
+    merged, mesh, age = blocks.merged(STACK_BELOW), mesh_of(inputs.params), inputs.age
+
+    def restacked(arrays: list[Array], before: Blocks, after: Blocks) -> list[Array]:
+        if mesh is not None:  # or the sides' sharding would spread to the parameters
+            return after.join(shard_alike(before.split(arrays), old.mean)[0])
+        return arrays if before == after else after.join(before.split(arrays))
+
     seen = jnp.minimum(age, old.steps.astype(age.dtype))  # less only if an upgrade restarted them
-    arguments = grads, last, _by_stack(blocks, old.sides), old.concentration, age, seen
-    means, (rows, columns), concentration, w = blocks.map(rule.advance, *arguments)
-    mean_sq = pooled(rows.mean_sq + columns.mean_sq, blocks.dtype)
+    grads, sides = (
+        merged.matrices(restacked(inputs.grads, blocks, merged)),
+        _loaded(merged, old.sides),
+    )
+    z, vs, relative, k, w = merged.map(rule.whitened, grads, _paired(sides), rule.line_weight(seen))
+    sides = [x._replace(mean_sq=v) for x, v in zip(sides, vs[0] + vs[1], strict=True)]
+    z = restacked(z, merged, blocks)
+    weights = rule.caution(old.concentration, age), momentum_weight(age)
+    means = blocks.map(rule.averaged, inputs.last, z, inputs.grads, *weights)
 
-    def sample(covariance: Array) -> Array:
-        sides = _by_stack(blocks, Side(mean_sq, old.sides.basis, covariance))
-        left, right = blocks.map(rule.sampled, *stop_gradient((w, sides, seen, gap)))
-        return pooled(left + right, blocks.dtype)
+    gap = rule.gap(old.steps)
+    sampling, due = old.steps % gap == 0, old.steps >= old.next_refresh
 
-    covariance = _when(old.steps % gap == 0, sample, old.sides.covariance)
-    refresh = functools.partial(_refreshed, blocks, mesh_of(inputs.params), old.steps)
-    turned = _when(due, refresh, Side(mean_sq, old.sides.basis, covariance))
-    sides = turned._replace(mean_sq=jnp.where(due, turned.mean_sq, mean_sq))
-    next_refresh = jnp.where(due, old.steps + rule.wait(old.steps), old.next_refresh)
-    steps = jnp.asarray(optax.safe_increment(old.steps))
-    means = [m.reshape(like.shape) for m, like in zip(means, inputs.last, strict=True)]
-    return means, MatrixState(steps, next_refresh, blocks.split(means), sides, concentration)
+    def sample(stored: Side) -> Side:
+        sides = _loaded(merged, stored)
+        arguments = w, _paired(sides), relative, rule.covariance_weight(seen, gap)
+        left, right = merged.map(rule.sampled, *stop_gradient(arguments))
+        sides = [x._replace(covariance=c) for x, c in zip(sides, left + right, strict=True)]
+        return _when(due, refresh, _stored(sides, mesh))
+
+    def refresh(stored: Side) -> Side:
+        return _stored([_refreshed(x, mesh) for x in _loaded(merged, stored)], mesh)
+
+    return means, MatrixState(
+        steps=jnp.asarray(optax.safe_increment(old.steps)),
+        next_refresh=jnp.where(sampling & due, old.steps + rule.wait(old.steps), old.next_refresh),
+        mean=blocks.split(means),
+        sides=_when(sampling, sample, _stored(sides, mesh)),
+        concentration=blend(old.concentration, k, weight_of(1 + age / 6, 100)),
+    )
 
 
 def _when(due: Array, function: Callable[[Any], Any], value: Any) -> Any:
@@ -67,46 +89,53 @@ def _when(due: Array, function: Callable[[Any], Any], value: Any) -> Any:
     return jax.lax.while_loop(lambda carry: carry[0], once, (due, stop_gradient(value)))[1]
 
 
-def _refreshed(blocks: Blocks, mesh: Any, steps: Array, pools: Side) -> Side:
-    """Pieces of one size are decomposed together."""
-    shapes = _shapes(blocks)
-    sides = _portions(pools, shapes)
-    for size in {x.basis[-1] for x in shapes if all(x.basis)}:
-        picked = [i for i, x in enumerate(shapes) if all(x.basis) and x.basis[-1] == size]
-        v, *squares = _pooled(blocks, [sides[i] for i in picked])
-        pieces = Side(v[:-1].reshape(-1, size), *(x[:-1].reshape(-1, size, size) for x in squares))
-        new = shared_out(jax.vmap(rule.refreshed, (0, None)), mesh, pieces, steps)
-        new = _portions(Side(*map(jnp.ravel, new)), [shapes[i] for i in picked])
-        sides = [new[picked.index(i)] if i in picked else side for i, side in enumerate(sides)]
-    return _pooled(blocks, sides)
+def _refreshed(side: Side, mesh: Any) -> Side:
+    if not side.basis.size:
+        return side
+    pieces = side.covariance.reshape(-1, *side.basis.shape[-2:])
+    return rule.refreshed(side, shared_out(rule.next_turns, mesh, pieces).reshape(side.basis.shape))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _fresh(blocks: Blocks) -> Side:
-    sides = [Side(*map(jnp.zeros, shapes)) for shapes in _shapes(blocks)]
-    eyes = (jnp.broadcast_to(jnp.eye(x.basis.shape[-1]), x.basis.shape) for x in sides)
-    return _pooled(blocks, [x._replace(basis=eye) for x, eye in zip(sides, eyes, strict=True)])
+@functools.partial(jax.jit, static_argnums=0, keep_unused=True)
+def _fresh(blocks: Blocks, params: Any) -> Side:
+    def eye(x: Array) -> Array:
+        return jnp.broadcast_to(jnp.eye(x.shape[-1], dtype=x.dtype), x.shape)
+
+    return _stored([x._replace(basis=eye(x.basis)) for x in _zeros(blocks)], mesh_of(params))
 
 
-def _by_stack(blocks: Blocks, pools: Side) -> tuple[list[Side], list[Side]]:
-    sides = _portions(pools, _shapes(blocks))
-    return sides[: len(blocks.stacks)], sides[len(blocks.stacks) :]
-
-
-def _pooled(blocks: Blocks, sides: Sequence[Side]) -> Side:
-    return Side(*(pooled(field, blocks.dtype) for field in zip(*sides, strict=True)))
-
-
-def _portions(pools: Side, shapes: Sequence[Any]) -> list[Side]:
-    return list(map(Side, *map(portions, pools, zip(*shapes, strict=True))))
-
-
-def _shapes(blocks: Blocks) -> list[Any]:
-    """Sides that hold their arrays' shapes."""
-
-    def shapes(stack: Stack, axis: int) -> Any:
+def _zeros(blocks: Blocks) -> list[Side]:
+    def side(stack: Stack, axis: int) -> Side:
         pieces, size = bases.cut(stack.layout, axis)
         lines = max(stack.layout.matrix_shape[axis], pieces * size)
-        return Side._make([(*stack.axis, lines), *2 * [(*stack.axis, pieces, size, size)]])
+        shapes = (lines,), (pieces, size, size), (pieces, size, size)
+        return Side(*(jnp.zeros((*stack.axis, *x), stack.dtype) for x in shapes))
 
-    return [shapes(stack, axis) for axis in (0, 1) for stack in blocks.stacks]
+    return [side(stack, axis) for axis in (0, 1) for stack in blocks.stacks]
+
+
+def _paired(sides: list[Side]) -> tuple[list[Side], list[Side]]:
+    return sides[: len(sides) // 2], sides[len(sides) // 2 :]
+
+
+def _stored(sides: list[Side], mesh: Any) -> Side:
+    """Orbax saves no empty array, and `optax.tree.map_params` needs a leaf where there are none."""
+
+    def vectors(field: int) -> Any:
+        found = (side[field].ravel() for side in sides if side[field].size)
+        return tuple(spread_out(x, mesh) for x in found) or jnp.zeros(1, jnp.float32)
+
+    return Side(*map(vectors, range(3)))
+
+
+def _loaded(blocks: Blocks, stored: Side) -> list[Side]:
+    fields = [iter(jax.tree.leaves(x)) for x in stored]
+    return [
+        Side(
+            *(
+                next(x).reshape(like.shape) if like.size else like
+                for x, like in zip(fields, side, strict=True)
+            )
+        )
+        for side in _zeros(blocks)
+    ]

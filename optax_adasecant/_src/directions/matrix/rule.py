@@ -7,13 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import rsqrt
 
-from optax_adasecant._src.blocks.numerics import GUARD, blend, mean, ratio, root, weight_of
-from optax_adasecant._src.directions.elementwise import momentum
+from optax_adasecant._src.blocks.numerics import GUARD, blend, mean, ratio, weight_of
 from optax_adasecant._src.directions.matrix import bases
 
-CAUTION = 0.9
+CAUTION = 1.2
 DAMPING = 1e-4
-LONGEST_ELEMENT = 6
 LONGEST_GAP, LONGEST_WAIT = 4, 100
 WEAK = 1e-3  # of the mean: a line this weak is not magnified in the other side's statistics
 
@@ -21,9 +19,9 @@ WEAK = 1e-3  # of the mean: a line this weak is not magnified in the other side'
 class Side(NamedTuple):
     """The statistics of a matrix's rows, or of its columns."""
 
-    mean_sq: Array  # v, of each line
-    basis: Array  # Q
-    covariance: Array  # C, in that basis
+    mean_sq: Any  # v, of each line
+    basis: Any  # Q
+    covariance: Any  # C, in that basis
 
 
 def gap(steps: Array) -> Array:
@@ -33,68 +31,72 @@ def gap(steps: Array) -> Array:
 
 def wait(steps: Array) -> Array:
     """The steps until Q next turns."""
-    return jnp.minimum(1 + steps // 4, LONGEST_WAIT)
+    return jnp.minimum(1 + steps // 5, LONGEST_WAIT)
 
 
-def relative(x: Array) -> Array:
-    return ratio(x, mean(x))
+def line_weight(seen: Array) -> Array:
+    return weight_of(1 + seen / 16)
 
 
-def observed(side: Side, square: Array, age: Array) -> Side:
-    return side._replace(mean_sq=blend(side.mean_sq, square, weight_of(1 + age / 24)))
-
-
-def line_factors(side: Side) -> Array:
-    """1/√v. Rotating leaves rounding errors in a line that has no gradient, hence the damping."""
-    return rsqrt(relative(side.mean_sq) + (DAMPING if side.basis.size else GUARD**2))
-
-
-def next_concentration(old: Array, side: Side, square: Array, age: Array) -> Array:
-    """k, if gradients fill a k-th of the directions: at rank r, square/v has a variance of 2/r."""
-    v = relative(side.mean_sq)
-    surprise = relative(square / (v + WEAK)) - relative(v / (v + WEAK))
-    return blend(old, jnp.maximum(jnp.sum(surprise**2) / 2, 1), weight_of(1 + age / 6, 100))
+def covariance_weight(seen: Array, gap: Array) -> Array:
+    return weight_of(4 + jnp.minimum(seen / 40, 1000) / gap.astype(seen.dtype), jnp.inf)
 
 
 def caution(concentration: Array, age: Array) -> Array:
     """A step of low rank changes much for a few examples, so it is taken as if at a later age."""
-    return ((age + 50) / (age + 50 * jnp.sqrt(jnp.minimum(concentration, 32)))) ** CAUTION
+    return ((age + 75) / (age + 75 * jnp.sqrt(jnp.minimum(concentration, 32)))) ** CAUTION
 
 
-def advance(grad: Array, m: Array, sides: Any, k: Array, age: Array, seen: Array) -> Any:
-    """The next momentum, sides and concentration, and Wᵀ. The sides have `seen` so many steps."""
+def concentration(v: Array, square: Array) -> Array:
+    """k, if gradients fill a k-th of the directions: at rank r, square/v has a variance of 2/r."""
+    seen, usual = (ratio(x, mean(x)) for x in (square / (v + WEAK), v / (v + WEAK)))
+    return jnp.maximum(jnp.sum((seen - usual) ** 2) / 2, 1)
+
+
+def whitened(grad: Array, sides: Any, weight: Array) -> Any:
+    """Z; each side's next v, and that over its mean; a sample of k; and Wᵀ."""
+    rows, columns = sides
     padding = [(0, len(side.mean_sq) - n) for side, n in zip(sides, grad.shape, strict=True)]
-    w = bases.turned(jnp.pad(grad, padding), sides[0].basis, sides[1].basis)
+    w = bases.turned(jnp.pad(grad, padding), rows.basis, columns.basis)
     squares = jax.vmap(mean, 1)(w**2), jax.vmap(mean)(w**2)
-    rows, columns = sides = tuple(map(observed, sides, squares, (seen, seen)))
-
-    level = root(mean(rows.mean_sq)) + GUARD
-    z = w * line_factors(columns)[:, None] * (line_factors(rows) / level)[None]
-    z = caution(k, age) * jnp.clip(z, -LONGEST_ELEMENT, LONGEST_ELEMENT)
-    z = bases.turned(z, columns.basis.mT, rows.basis.mT)[: len(grad), : grad.shape[1]]
-    # Rotating mixes elements, and would move those that a mask keeps from having a gradient.
-    m = momentum(m, jnp.where(grad == 0, 0, z), age)
-
+    vs = tuple(blend(side.mean_sq, x, weight) for side, x in zip(sides, squares, strict=True))
     shorter = int(grad.shape[1] < grad.shape[0])
-    return m, sides, next_concentration(k, sides[shorter], squares[shorter], age), w
+    level = mean(vs[shorter]) + GUARD**2  # both sides have this mean
+    relative = vs[0] / level, vs[1] / level
+
+    # Rotating leaves rounding errors in a line that has no gradient, hence the damping.
+    damping = (DAMPING if side.basis.size else GUARD**2 for side in sides)
+    left, right = (rsqrt(v + x) for v, x in zip(relative, damping, strict=True))
+    z = w * right[:, None] * (left * rsqrt(level))[None]
+    z = bases.turned(z, columns.basis.mT, rows.basis.mT)[: len(grad), : grad.shape[1]]
+    k = concentration(relative[shorter], squares[shorter]) if min(grad.shape) > 1 else 1.0
+    return z, vs, relative, jnp.asarray(k, z.dtype), w
 
 
-def sampled(w: Array, sides: Any, seen: Array, gap: Array) -> Any:
+def averaged(m: Array, z: Array, grad: Array, caution: Array, weight: Array) -> Array:
+    """Rotating mixes elements, and would move those that a mask keeps from having a gradient."""
+    return blend(m, jnp.where(grad == 0, 0, caution * z.reshape(m.shape)), weight)
+
+
+def sampled(w: Array, sides: Any, relative: Any, weight: Array) -> Any:
     """Each side's next C, from W with the other side evened out (KL-Shampoo, arXiv:2509.03378)."""
-    weight = weight_of(4 + jnp.minimum(seen / 20, 1000) / gap.astype(seen.dtype), jnp.inf)
 
-    def covariance(side: Side, other: Side, w: Array) -> Array:
+    def covariance(side: Side, other: Array, w: Array) -> Array:
         if not side.basis.size:
             return side.covariance
-        x = bases.pieces_of(w * rsqrt(relative(other.mean_sq) + WEAK)[None], side.basis)
+        x = bases.pieces_of(w * rsqrt(other + WEAK)[None], side.basis)
         return blend(side.covariance, bases.product(x, x.mT), weight)
 
-    return covariance(sides[0], sides[1], w.T), covariance(sides[1], sides[0], w)
+    return covariance(sides[0], relative[1], w.T), covariance(sides[1], relative[0], w)
 
 
-def refreshed(piece: Side, steps: Array) -> Side:
-    """Turns one piece of a side to its eigenbasis, and its lines' statistics with it."""
-    tilt = 0.1 / (1 + steps.astype(piece.basis.dtype)) ** 2  # the first samples have low rank
-    turn, values = bases.diagonalized(piece.covariance, tilt)
-    basis = jnp.matmul(piece.basis, turn, precision="highest")
-    return Side(jnp.sum(turn**2 * piece.mean_sq[:, None], 0), basis, jnp.diag(values))
+def next_turns(covariances: Array) -> Array:
+    return jax.vmap(lambda x: bases.next_turn(x, DAMPING))(covariances)
+
+
+def refreshed(side: Side, turn: Array) -> Side:
+    """Turns a side's pieces, and their statistics with them."""
+    mean_sq = jnp.sum(turn**2 * side.mean_sq.reshape(*turn.shape[:-1], 1), -2)
+    with jax.default_matmul_precision("highest"):  # or errors would add up, turn after turn
+        basis, covariance = side.basis @ turn, turn.mT @ side.covariance @ turn
+    return Side(mean_sq.reshape(side.mean_sq.shape), basis, covariance)

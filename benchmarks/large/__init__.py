@@ -1,0 +1,1 @@
+"""The race at a real size, for an accelerator."""
