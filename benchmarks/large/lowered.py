@@ -15,9 +15,8 @@ COUNTED = {
     "stablehlo.dot_general": "Products",
     "stablehlo.reduce": "Reductions",
     "stablehlo.custom_call": "Library calls",
-    "stablehlo.while": "Loops",
-    "stablehlo.case": "Branches",
 }
+NESTING = "stablehlo.while", "stablehlo.case"
 
 
 def operations(optimizer: optax.GradientTransformation, params: Any) -> Counter[tuple[str, bool]]:
@@ -30,10 +29,10 @@ def operations(optimizer: optax.GradientTransformation, params: Any) -> Counter[
     def visit(parent: Any, inside: bool) -> None:
         for op in (x for region in parent.regions for block in region for x in block):
             name = op.operation.name
-            # A choice by platform is a branch of one case, which the compiler removes.
-            nests = name == "stablehlo.while" or (name == "stablehlo.case" and len(op.regions) > 1)
-            counts[name, inside] += name != "stablehlo.case" or nests
-            visit(functions[op.callee.value] if name == "func.call" else op, inside or nests)
+            counts[name, inside] += 1
+            visit(
+                functions[op.callee.value] if name == "func.call" else op, inside or name in NESTING
+            )
 
     visit(functions["main"], False)
     return counts
@@ -45,7 +44,9 @@ def counts_table(shape: Shape) -> str:
     def row(name: str) -> list[str]:
         counts = operations(OPTIMIZERS[name].build(Plan()), params)
         cells = (f"{counts[x, False]} + {counts[x, True]}" for x in COUNTED)
-        return [OPTIMIZERS[name].label, *cells]
+        return [OPTIMIZERS[name].label, *cells, str(sum(counts[x, False] for x in NESTING))]
 
     names = "matrix", "block", "nadamw", "muon", "soap"
-    return table(["Optimizer", *COUNTED.values()], map(row, names), padding="")
+    return table(
+        ["Optimizer", *COUNTED.values(), "Loops and branches"], map(row, names), padding=""
+    )

@@ -16,15 +16,15 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 import optax_adasecant
 from benchmarks.optimizers import OPTIMIZERS, Plan
 from benchmarks.quality.models import Transformer
+from benchmarks.results import rounded
 from benchmarks.speed import cases
 from benchmarks.speed.timing import Step
 
 Call = Callable[[], Any]
 PEER = "adam"
 EXPORTS = {PEER: "adam", "matrix": "matrix_adasecant", "block": "block_adasecant"}
-OURS = {"matrix": optax_adasecant.matrix_adasecant, "block": optax_adasecant.block_adasecant}
 LAYER = (128, 384), (128, 128), (128, 512), (512, 128), (128,), (512,)
-MESH_SIZE = 4
+MESH_SIZE = 8
 
 
 def built(name: str) -> optax.GradientTransformation:
@@ -75,9 +75,9 @@ def ensemble(name: str) -> Call:
 
 
 def stacked(name: str) -> Call:
-    make = OURS.get(name)
-    case = cases.bare_update([(12, *shape) for shape in LAYER])
-    return Step(case, built(name) if make is None else make(stacked_axes=0)).run
+    params, inputs, gradient = cases.bare_update([(12, *shape) for shape in LAYER])
+    first, second = ({"stack": x} for x in inputs)
+    return Step(cases.Case({"stack": params}, (first, second), gradient), built(name)).run
 
 
 def embedding(rows: int, name: str) -> Call:
@@ -93,7 +93,7 @@ def bfloat16(name: str) -> Call:
 def mesh(name: str) -> Call:
     """Every array is split along its last axis."""
     case, optimizer = _layers(), built(name)
-    devices = jax.make_mesh((MESH_SIZE,), ("x",), (AxisType.Auto,))
+    devices = jax.make_mesh((4,), ("x",), (AxisType.Auto,))
 
     def split(x: jax.Array) -> jax.Array:
         return jax.device_put(x, NamedSharding(devices, PartitionSpec(*[None] * (x.ndim - 1), "x")))
@@ -101,6 +101,35 @@ def mesh(name: str) -> Call:
     params, inputs = jax.tree.map(split, (case.params, case.inputs))
     with jax.set_mesh(devices):
         return Step(case._replace(params=params, inputs=inputs), optimizer).run
+
+
+def experts(name: str) -> dict[str, float | None]:
+    """The memory on each device, for a billion stacked weights. It is compiled and not run."""
+    devices, optimizer = jax.make_mesh((MESH_SIZE,), ("x",), (AxisType.Auto,)), built(name)
+    sharding = NamedSharding(devices, PartitionSpec("x"))
+    shapes = (64, 2048, 4096), (64, 4096, 2048)
+    params = {"stack": [jax.ShapeDtypeStruct(x, jnp.float32, sharding=sharding) for x in shapes]}
+
+    def step(carry: Any, grads: Any) -> Any:
+        updates, state = optimizer.update(grads, carry[1], carry[0])
+        return optax.apply_updates(carry[0], updates), state
+
+    with jax.set_mesh(devices):
+        # The state lies where a step leaves it.
+        first = jax.jit(lambda params: step((params, optimizer.init(params)), params))
+        carry = jax.tree.map(
+            lambda x, sharding: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
+            first.eval_shape(params),
+            first.lower(params).compile().output_shardings,
+        )
+        memory: Any = (
+            jax.jit(step, donate_argnums=0).lower(carry, params).compile().memory_analysis()
+        )
+    share = 4 * optax.tree.size(params) / MESH_SIZE
+    return {
+        "state_arrays": rounded(memory.argument_size_in_bytes / share - 2),
+        "temporary_arrays": rounded(memory.temp_size_in_bytes / share),
+    }
 
 
 def _python(code: str, *arguments: str) -> None:
@@ -143,4 +172,5 @@ INTERFACES: dict[str, Callable[[str], Call]] = {
     "bfloat16 parameters": bfloat16,
 }
 ON_A_MESH = {"Four-device mesh": mesh}
+BESIDE_MUON = stacked, mesh
 COMMANDS = {"`import`": importing, "`--help`": training_help, "Training, one epoch": first_epoch}

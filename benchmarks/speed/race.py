@@ -106,7 +106,9 @@ def race_table(saved: dict[str, Any]) -> str:
         if name not in race:
             return None
         run = race[name][0][-1] / race[BASELINE][0][-1]
-        return f"{fixed(time_to_baseline(race, name)) or 'never'} ({run:.2f})"
+        turns = np.divide(*(np.diff(race[x][0], prepend=0) for x in (name, BASELINE)))
+        error = turns.std(ddof=1) / len(turns) ** 0.5
+        return f"{fixed(time_to_baseline(race, name)) or 'never'} ({run:.2f}±{error:.2f})"
 
     rows = (
         [f"`{x}`", fixed(race[BASELINE][0][-1], 1), *(cell(race, name) for name in names)]

@@ -15,6 +15,7 @@ from benchmarks.speed.interfaces import COMMANDS, INTERFACES, ON_A_MESH, PEER
 
 DOCS = Path(__file__).parents[2] / "docs"
 MAIN = (PEER, "matrix", "block")
+EXPERTS = "Stacked experts, on each of 8 devices"
 COLUMNS = ("matrix", "block", "block_low_memory", "adasecant", "muon")
 
 
@@ -27,14 +28,14 @@ class Entry(NamedTuple):
 
 SUITE = {
     "8 × 1,024²": Entry(cases.matrices, (8, 1024), 5, (*MAIN, "block_low_memory", "adasecant")),
-    "1,024²": Entry(cases.matrices, (1, 1024), 4, (*MAIN, "muon")),
-    "3,200²": Entry(cases.matrices, (1, 3200), 3),
+    "1,024²": Entry(cases.matrices, (1, 1024), 5, (*MAIN, "muon")),
+    "3,200²": Entry(cases.matrices, (1, 3200), 5),
     "4 × 512²": Entry(cases.matrices, (4, 512), 5, (*MAIN, "muon")),
     "4 × 256²": Entry(cases.matrices, (4, 256), 10, (*MAIN, "muon")),
     "Maxout step": Entry(cases.maxout_step, (), 15),
-    "Transformer step": Entry(cases.transformer_step, (256, 4, 2048), 3),
+    "Transformer step": Entry(cases.transformer_step, (256, 4, 2048), 5),
     "300 leaves": Entry(cases.many_leaves, (300,), 5, (*MAIN, "adasecant")),
-    "1,000 leaves": Entry(cases.many_leaves, (1000,), 3),
+    "1,000 leaves": Entry(cases.many_leaves, (1000,), 5),
 }
 ON_ACCELERATORS = {
     "Large transformer step": Entry(cases.transformer_step, (1024, 6, 32_768), 5, (*MAIN, "muon"))
@@ -47,8 +48,13 @@ def _measure(entry: Entry) -> dict[str, Any]:
 
 
 def _measure_interface(interface: Callable[..., Any]) -> dict[str, Any]:
-    times = timing.in_turns({name: interface(name) for name in MAIN}, rounds=5)
-    return {x: {"seconds": rounded(timing.usual_seconds(times[x], x == "matrix"))} for x in MAIN}
+    names = (*MAIN, "muon") if interface in interfaces.BESIDE_MUON else MAIN
+    times = timing.in_turns({name: interface(name) for name in names}, rounds=10)
+    return {x: {"seconds": rounded(timing.usual_seconds(times[x], x == "matrix"))} for x in names}
+
+
+def _measure_memory(memory: Callable[..., Any]) -> dict[str, Any]:
+    return {name: memory(name) for name in MAIN}
 
 
 def _measure_command(command: Callable[..., Any]) -> dict[str, Any]:
@@ -60,6 +66,7 @@ COSTS = {
     for measure, group in (
         (_measure, SUITE | ON_ACCELERATORS),
         (_measure_interface, INTERFACES | ON_A_MESH),
+        (_measure_memory, {EXPERTS: interfaces.experts}),
         (_measure_command, COMMANDS),
     )
     for name, case in group.items()
@@ -67,7 +74,7 @@ COSTS = {
 
 
 def _is_possible(name: str) -> bool:
-    if name in ON_A_MESH:
+    if name in (*ON_A_MESH, EXPERTS):
         return jax.device_count() >= interfaces.MESH_SIZE
     return name not in ON_ACCELERATORS or jax.default_backend() != "cpu"
 
@@ -86,7 +93,8 @@ def _sizes(results: dict[str, Any]) -> str:
     def cell(found: Any) -> str | None:
         return found and "{state_arrays:.2f}+{temporary_arrays:.2f}".format(**found)
 
-    names, shown = (PEER, *COLUMNS[:-1]), ("8 × 1,024²", "1,024²", "3,200²", "Transformer step")
+    names = PEER, *COLUMNS[:-1]
+    shown = "8 × 1,024²", "1,024²", "3,200²", "Transformer step", EXPERTS
     rows = ([x, *(cell(results[x].get(name)) for name in names)] for x in shown if x in results)
     return table(["Case", *(OPTIMIZERS[x].label for x in names)], rows, padding="")
 

@@ -27,7 +27,7 @@ def drift(optimizer):
     def loss(x, key, _):
         return jnp.sum(x * (jax.random.normal(key, x.shape) + 0.02))
 
-    return abs(train(optimizer, loss, jnp.zeros(32), 60_000).params).max()
+    return abs(train(optimizer, loss, jnp.zeros(32), 100_000).params).max()
 
 
 def far_optimum(optimizer):
