@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from benchmarks.quality.scores import BASELINE, Scores
-from benchmarks.quality.sweep import METHODS
+from benchmarks.quality.sweep import COMPARED, METHODS
 from benchmarks.quality.workloads import GROUPS, WORKLOADS
 
 COLOURS = {"matrix": "C3", "block": "C1", BASELINE: "C0", "muon": "C9", "soap": "C2"}
@@ -17,7 +17,7 @@ BEST_SHOWN, WORST_SHOWN = 0.5, 2
 
 def headline(scores: Scores) -> Figure:
     """A dot for each workload's loss over tuned NAdamW's, and a bar at their geometric mean."""
-    methods = [method for method in METHODS if method != BASELINE]
+    methods = COMPARED
     figure = Figure((9, 3.4), layout="constrained")
     for axes, group in zip(figure.subplots(1, 2, sharey=True), GROUPS, strict=True):
         for row, method in enumerate(methods):

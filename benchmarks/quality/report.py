@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import results
 from benchmarks.quality import gpt2
 from benchmarks.quality.scores import BASELINE, Scores
-from benchmarks.quality.sweep import METHODS, saved_runs
+from benchmarks.quality.sweep import COMPARED, METHODS, saved_runs
 from benchmarks.quality.workloads import GROUPS, WORKLOADS
 from benchmarks.results import fixed
 
@@ -48,12 +48,10 @@ def summary(scores: Scores, group: str) -> str:
         ]
 
     header = ["Method", "Mean", "Median", "Worst", "Last", "/Muon", "/SOAP", "Steps", "Misses"]
-    return table(header, (row(method) for method in METHODS if method != BASELINE))
+    return table(header, map(row, COMPARED))
 
 
 def by_workload(scores: Scores, group: str) -> str:
-    methods = [method for method in METHODS if method != BASELINE]
-
     def cell(name: str, method: str) -> str | None:
         found = scores.compare(name, method)
         spread = "" if not found or found.spread is None else f"±{found.spread:.2f}"
@@ -65,11 +63,24 @@ def by_workload(scores: Scores, group: str) -> str:
             f"`{name}`" + ("" if WORKLOADS[name].in_means else "†"),
             baseline and f"{baseline.curves.min(axis=1).mean():.3g}",
             baseline and _rate(baseline.rate),
-            *(cell(name, method) for method in methods),
+            *(cell(name, method) for method in COMPARED),
         ]
 
-    header = ["Workload", "NAdamW's loss", "Its rate", *(METHODS[x].label for x in methods)]
+    header = ["Workload", "NAdamW's loss", "Its rate", *(METHODS[x].label for x in COMPARED)]
     return table(header, map(row, GROUPS[group]))
+
+
+def budget(scores: Scores) -> str:
+    """The last checkpoint with `total_steps`, on the workloads where that has been run."""
+    peers = "matrix", BASELINE, "muon", "soap"
+
+    def cell(name: str, peer: str) -> str | None:
+        found = scores.compare(name, "matrix_budget", peer)
+        return found and fixed(found.last, 3)
+
+    names = (name for name in WORKLOADS if scores.get(name, "matrix_budget"))
+    rows = ([f"`{name}`", *(cell(name, peer) for peer in peers)] for name in names)
+    return table(["Workload", *(f"Over {METHODS[x].label}" for x in peers)], rows)
 
 
 def workloads() -> str:
@@ -99,6 +110,7 @@ def tables(scores: Scores) -> dict[str, str]:
     return {
         **{f"{group}_summary": summary(scores, group) for group in GROUPS},
         **{group: by_workload(scores, group) for group in GROUPS},
+        "budget": budget(scores),
         "workloads": workloads(),
         "distilgpt2": distilgpt2(scores.folder),
         "origins": origins(scores.folder),

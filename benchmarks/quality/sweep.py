@@ -34,7 +34,6 @@ class Method(NamedTuple):
 
 METHODS = {
     "matrix": Method("matrix"),
-    "matrix_budget": Method("matrix_budget"),
     "block": Method("block"),
     "nadamw": Method("nadamw"),
     "muon": Method("muon"),
@@ -43,7 +42,10 @@ METHODS = {
     "muon_fixed": Method("muon", one_rate=True),
     "prodigy": Method("prodigy"),
     "schedule_free_kron": Method("schedule_free_kron"),
+    "matrix_budget": Method("matrix_budget"),
 }
+# Those beside NAdamW in the main tables. The one that knows its budget has a table of its own.
+COMPARED = [name for name in METHODS if name not in ("nadamw", "matrix_budget")]
 
 
 def rate_at(notch: int) -> float:

@@ -177,7 +177,10 @@ class SecantStep:
         rate = self.rate * np.exp(0.09 * (1 + t / 100) ** -0.35 * (z + 0.55 + leash - brake))
         narrow = min(0.22 * max(self.home, self.typical), 1)
         share = narrow if min(theta.shape) <= 4 else 0.45 if theta.ndim < 2 else 1
-        ceiling, cap = 0.16 * share * self.typical * max(self.unit, 1), 0.75 * self.unit
+        ceiling, cap = (
+            0.16 * share * self.typical * max(self.unit, 1),
+            0.75 * min(self.unit, 1e9 * max(self.home, 1)),
+        )
         cap *= 0.16 / self.reach if min(theta.shape) <= 4 else 1
         speed = np.sqrt(self.slope_sq[0]) / (2 + t / 2.5) / decay(t) / self.reach
         sprint = 15 * max(self.trend - 0.8, 0) * speed

@@ -115,7 +115,7 @@ def test_it_decomposes_only_when_due_even_under_vmap(mapped, monkeypatch):
     jax.block_until_ready(jax.vmap(run)(draw((2, 3, 3))) if mapped else run(draw((3, 3))))
     jax.effects_barrier()
     jax.clear_caches()
-    assert len(calls) == 2 * 29  # for each side
+    assert len(calls) == 2 * 33  # for each side
 
 
 def test_a_cpu_gets_one_decomposition_at_a_time_even_under_vmap():

@@ -102,6 +102,11 @@ def test_a_leaf_without_gradients_decays_no_faster_than_with_them(make):
     assert max(kept["busy"], 0.2) < kept["stops"] < kept["never"] < 1
 
 
+def test_a_loss_with_no_floor_overflows_nothing(make):
+    run = train(make(), lambda w, *_: jnp.sum(w * draw((8, 8), 1)), draw((8, 8)), 20_000)
+    assert -np.inf < run.losses[-1] < run.losses[10_000] < -1e3
+
+
 def test_a_direction_that_the_loss_ignores_does_not_run_away(make):
     """Its gradient is rounding error: noise with a slight bias that never goes."""
 

@@ -182,7 +182,8 @@ def highest_rate(memory: BlockMemory, traits: Traits) -> Array:
     ceiling = CEILING * share * traits.typical * jnp.maximum(memory.unit, 1)
     speed = memory.slope_rms / (chord_length(memory.age) * decay(memory.age) * traits.reach)
     sprint = SPRINT * relu(memory.trend - 0.8) * speed
-    cap = CAP * memory.unit * jnp.where(traits.is_narrow, 0.16 / traits.reach, 1)
+    unit = jnp.minimum(memory.unit, 1e9 * jnp.maximum(memory.home, 1))  # or it could overflow
+    cap = CAP * unit * jnp.where(traits.is_narrow, 0.16 / traits.reach, 1)
     return jnp.minimum(jnp.maximum(ceiling, sprint), cap) / jnp.clip(gain(memory), 1, LARGEST_GAIN)
 
 

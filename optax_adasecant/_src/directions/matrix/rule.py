@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.lax import rsqrt
 
-from optax_adasecant._src.blocks.numerics import GUARD, blend, mean, ratio, weight_of
+from optax_adasecant._src.blocks.numerics import GUARD, blend, mean, ratio, root, weight_of
 from optax_adasecant._src.directions.matrix import bases
 
 CAUTION = 1.2
@@ -61,13 +61,13 @@ def whitened(grad: Array, sides: Any, weight: Array) -> Any:
     squares = jax.vmap(mean, 1)(w**2), jax.vmap(mean)(w**2)
     vs = tuple(blend(side.mean_sq, x, weight) for side, x in zip(sides, squares, strict=True))
     shorter = int(grad.shape[1] < grad.shape[0])
-    level = mean(vs[shorter]) + GUARD**2  # both sides have this mean
-    relative = vs[0] / level, vs[1] / level
+    level = mean(vs[shorter])  # both sides have this mean
+    relative = ratio(vs[0], level), ratio(vs[1], level)
 
     # Rotating leaves rounding errors in a line that has no gradient, hence the damping.
     damping = (DAMPING if side.basis.size else GUARD**2 for side in sides)
     left, right = (rsqrt(v + x) for v, x in zip(relative, damping, strict=True))
-    z = w * right[:, None] * (left * rsqrt(level))[None]
+    z = w * right[:, None] * (left / (root(level) + GUARD))[None]
     z = bases.turned(z, columns.basis.mT, rows.basis.mT)[: len(grad), : grad.shape[1]]
     k = concentration(relative[shorter], squares[shorter]) if min(grad.shape) > 1 else 1.0
     return z, vs, relative, jnp.asarray(k, z.dtype), w
