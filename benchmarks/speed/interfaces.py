@@ -125,7 +125,7 @@ def experts(name: str) -> dict[str, float | None]:
         memory: Any = (
             jax.jit(step, donate_argnums=0).lower(carry, params).compile().memory_analysis()
         )
-    share = 4 * optax.tree.size(params) / MESH_SIZE
+    share = 4 * sum(x.size for x in params["stack"]) / MESH_SIZE
     return {
         "state_arrays": rounded(memory.argument_size_in_bytes / share - 2),
         "temporary_arrays": rounded(memory.temp_size_in_bytes / share),

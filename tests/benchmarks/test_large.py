@@ -1,6 +1,5 @@
 import jax
 import jax.numpy as jnp
-import optax
 import pytest
 from flax import nnx
 
@@ -16,11 +15,18 @@ from benchmarks.results import Results, with_tables
 def test_the_sizes_are_as_named(size, millions):
     shape, context, batch, _ = race.SIZES[size]
     params = jax.eval_shape(lambda: nnx.state(Llama(shape, nnx.Rngs(0))))
-    assert optax.tree.size(params) == pytest.approx(1e6 * millions, rel=0.03)
+    assert sum(x.size for x in jax.tree.leaves(params)) == pytest.approx(1e6 * millions, rel=0.03)
     assert context * batch >= 64_000
 
 
-def test_a_tiny_race_stops_in_time_and_resumes(tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def quick_compiles():
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+def test_a_tiny_race_stops_in_time_and_resumes(tmp_path, monkeypatch, capsys, quick_compiles):
     results = tmp_path / "race.json"
     race.main(results, ("tiny",), minutes=0)
     assert "Out of time" in capsys.readouterr().out

@@ -89,7 +89,8 @@ def _kept_where(idle: Array, old: Statistics, new: Statistics) -> Statistics:
 def _in_place(new: Statistics, delta: Array) -> Statistics:
     """The same values, in an order that lets XLA write each over its predecessor.
 
-    XLA keeps a comparison that is never true, and so the order; LLVM then folds it away.
+    XLA keeps a comparison that is never true, and so the order; LLVM then folds it away. Without
+    this, a whole step of four layers of 1,024² at batch 32 takes 1.9 times as long on a CPU.
     """
     arrays = new._asdict() | {"delta": delta}
     for name, reader in OVERWRITTEN_AFTER.items():

@@ -28,7 +28,6 @@ CEILING, VECTOR_SHARE, NARROW_SHARE, SPRINT, CAP = 0.16, 0.45, 0.22, 15, 0.75
 GAMMA, TRUST, EMPHASIS, PULL, RENEWAL = 5, 1, 1, 1.7, 0.2
 SPIKE, LEAN, LARGEST_GAIN = 12, 0.25, 30
 YOUTH, GROWN = 100, 1000  # ages
-COOLDOWN = 0.4  # of `total_steps`
 
 
 class BlockMemory(NamedTuple):
@@ -113,7 +112,8 @@ def step_size(memory: BlockMemory) -> Array:
 
 def budgeted(age: Array, progress: Array) -> Array:
     """A run of known length decays more slowly, then falls to 0. Past its end it rises again."""
-    return jnp.minimum(jnp.abs(1 - progress) / COOLDOWN, 1) * decay(age) ** -0.4
+    cooldown = 0.45 * (age + 20) / (age + 400)  # a short run has no steps to spare
+    return jnp.minimum(jnp.abs(1 - progress) / cooldown, 1) * decay(age) ** -0.4
 
 
 def chord_length(age: Array) -> Array:
