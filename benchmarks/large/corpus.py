@@ -34,7 +34,7 @@ def read(text: Path | None, most: int) -> bytes:
 
 def tokenized(text: bytes, vocabulary: int) -> np.ndarray:
     """The commonest pieces of the text are tokens, and the rest are spelt in bytes."""
-    pieces = PIECE.findall(text)
+    pieces: list[bytes] = PIECE.findall(text)
     common = Counter(pieces).most_common(vocabulary - 256)
     index = {piece: (number,) for number, (piece, _) in enumerate(common, start=256)}
     return np.fromiter((x for piece in pieces for x in index.get(piece, piece)), np.int32)

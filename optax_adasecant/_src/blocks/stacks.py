@@ -65,7 +65,8 @@ class Blocks:
             kinds.setdefault((stack.layout, stack.dtype), []).append(stack)
         stacks = []
         for (layout, dtype), alike in kinds.items():
-            leaves, places = (sum((x[field] for x in alike), ()) for field in (0, 1))
+            leaves = tuple(i for stack in alike for i in stack.leaves)
+            places = tuple(i for stack in alike for i in stack.places)
             small = math.prod(layout.shape) < below
             stacks += [Stack(leaves, places, layout, dtype)] if small else alike
         return type(self)(self.treedef, tuple(stacks))
