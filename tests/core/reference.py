@@ -229,6 +229,8 @@ class SecantStep:
         delta = self.multiplier * (own + live * self.gamma() / tau * self.chord)
         if self.total_steps:
             cooldown = 0.45 * (t + 20) / (t + 400)
-            delta *= min(abs(1 - self.count / self.total_steps) / cooldown, 1) / decay(t) ** 0.4
+            delta *= min(abs(1 - self.count / self.total_steps) / cooldown, 1) / decay(t) ** (
+                self.reach / 1.5
+            )
         self.t, self.count = t + 1, self.count + 1
         return np.clip(delta, -self.max_step, self.max_step)

@@ -126,8 +126,8 @@ def test_a_cpu_gets_one_decomposition_at_a_time_even_under_vmap():
     assert set(re.findall(r"lapack_sgeqrf.* : \(tensor<(\w+)xf32>\)", program)) == {"6x6", "9x9"}
 
 
-def test_row_axes_say_where_a_kernel_is_split():
-    kernel, grads = draw((2, 3, 10)) / 4, draw((30, 2, 3, 10), 1)
+def test_row_axes_say_where_a_kernel_is_split(float64):
+    kernel, grads = draw((2, 3, 10), 0, np.float64) / 4, draw((30, 2, 3, 10), 1, np.float64)
     told, _ = follow(matrix_adasecant(row_axes={"w": 1}), {"w": kernel}, {"w": grads})
     for shape, same in ((2, 30), True), ((6, 10), False):
         flat, _ = follow(matrix_adasecant(), kernel.reshape(shape), grads.reshape(30, *shape))

@@ -59,7 +59,7 @@ class Knobs(NamedTuple):
     multiplier: Array
     weight_decay: Array
     max_step: Array
-    progress: Array | None  # the share of `total_steps` that has been taken
+    left: Array | None  # the share of `total_steps` that is still to come
 
 
 class Pace(NamedTuple):
@@ -110,10 +110,10 @@ def step_size(memory: BlockMemory) -> Array:
     return memory.rate * decay(memory.age)
 
 
-def budgeted(age: Array, progress: Array) -> Array:
+def budgeted(age: Array, left: Array, reach: Array) -> Array:
     """A run of known length decays more slowly, then falls to 0. Past its end it rises again."""
     cooldown = 0.45 * (age + 20) / (age + 400)  # a short run has no steps to spare
-    return jnp.minimum(jnp.abs(1 - progress) / cooldown, 1) * decay(age) ** -0.4
+    return jnp.minimum(jnp.abs(left) / cooldown, 1) * decay(age) ** (-reach / 1.5)
 
 
 def chord_length(age: Array) -> Array:
@@ -225,7 +225,9 @@ def advance(old: BlockMemory, reading: Reading, traits: Traits, knobs: Knobs) ->
     new, per_scale, kept = optax.tree.where(active, busy, (old, 0.0, 1.0))
     new = new._replace(rate=jnp.minimum(new.rate, knobs.max_step / decay(new.age)))
     tau, per_size = chord_length(new.age), ratio(jnp.ones_like(size), size)
-    budget = jnp.ones_like(tau) if knobs.progress is None else budgeted(new.age, knobs.progress)
+    budget = (
+        jnp.ones_like(tau) if knobs.left is None else budgeted(new.age, knobs.left, traits.reach)
+    )
     pace = Pace(
         per_scale,
         new.age,

@@ -67,8 +67,9 @@ def follow_chords(
 
         mask = per_leaf(True if decay_mask is None else decay_mask, params, "weight_decay_mask")
         decay = jnp.where(blocks.spread(mask), now(weight_decay, 0), 0)
-        progress = None if total_steps is None else now(state.count, 0) / now(total_steps, 1)
-        knobs = Knobs(now(learning_rate, 1), decay, now(max_step, jnp.inf), progress)
+        total = now(total_steps, 1)
+        left = None if total_steps is None else (total - now(state.count, 0)) / total
+        knobs = Knobs(now(learning_rate, 1), decay, now(max_step, jnp.inf), left)
         advance = functools.partial(_advance, blocks, direction, extra_args)
         return partitioned_freely(advance, updates, state, params, knobs, like=(params, state))
 

@@ -43,7 +43,7 @@ def turned(x: Array, first: Array, second: Array) -> Array:
 def next_turn(covariance: Array, shift: float) -> Array:
     """A turn that makes a piece's covariance more nearly diagonal: one step of the QR algorithm.
 
-    Directions weaker than `shift` times the mean turn little, so that rounding decides nothing.
+    Directions weaker than `shift` times the mean turn little, so that rounding counts for less.
     """
     variances = jnp.diag(covariance)
     order, eye = jnp.argsort(-variances), jnp.eye(len(variances), dtype=variances.dtype)
