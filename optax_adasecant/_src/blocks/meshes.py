@@ -41,6 +41,11 @@ def partitioned_freely(function: Callable[..., Any], *arguments: Any, like: Any)
         return jax.sharding.auto_axes(function, out_sharding=results)(*arguments)
 
 
+def copied_out(x: Array, mesh: Any) -> Array:
+    """Whole on every device. No sharding spreads through such an array."""
+    return jax.lax.with_sharding_constraint(x, NamedSharding(mesh, PartitionSpec()))
+
+
 def spread_out(vector: Array, mesh: Any) -> Array:
     """Shards a vector over as many of the mesh's axes as divide it."""
     if mesh is None:

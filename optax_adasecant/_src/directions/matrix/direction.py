@@ -8,10 +8,9 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from jax.experimental.shard_alike import shard_alike
 from jax.lax import stop_gradient
 
-from optax_adasecant._src.blocks.meshes import mesh_of, shared_out, spread_out
+from optax_adasecant._src.blocks.meshes import copied_out, mesh_of, shared_out, spread_out
 from optax_adasecant._src.blocks.numerics import blend, weight_of
 from optax_adasecant._src.blocks.stacks import Blocks, Stack
 from optax_adasecant._src.directions.elementwise import momentum_weight
@@ -47,7 +46,9 @@ def _update(blocks: Blocks, old: MatrixState, inputs: Inputs) -> tuple[list[Arra
 
     def restacked(arrays: list[Array], before: Blocks, after: Blocks) -> list[Array]:
         if mesh is not None:  # or the sides' sharding would spread to the parameters
-            return after.join(shard_alike(before.split(arrays), old.mean)[0])
+            leaves = before.split(arrays)
+            small = lambda x: copied_out(x, mesh) if x.size < STACK_BELOW else x  # noqa: E731
+            return after.join(jax.tree.map(small, leaves))
         return arrays if before == after else after.join(before.split(arrays))
 
     seen = jnp.minimum(age, old.steps.astype(age.dtype))  # less only if an upgrade restarted them
